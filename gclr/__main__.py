@@ -1,0 +1,3 @@
+from gclr.cli import main
+
+main()

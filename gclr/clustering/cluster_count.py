@@ -1,0 +1,43 @@
+"""Choose the number of clusters, without labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.metrics import pairwise_distances_argmin
+
+from gclr.clustering.diffusion_start import best_kmeans, sharpened
+from gclr.clustering.metrics import modularity
+from gclr.graph.views import Views
+
+_MOST = 60
+_NODES_PER_CLUSTER = 5
+_NEARLY_BEST = 0.97
+_RUNNERS_UP = 3
+
+
+@dataclass(frozen=True)
+class Candidate:
+    k: int
+    modularity: float
+
+
+def rank_cluster_counts(views: Views) -> list[Candidate]:
+    """The choice, then its runners-up.
+
+    Modularity levels off once the real groups are found, and keeps creeping up as they are split. So the choice is
+    the fewest clusters that come close to the best.
+    """
+    most = int(np.clip(len(views.features) // _NODES_PER_CLUSTER, 2, _MOST))
+    counts = np.unique(np.geomspace(2, most, 28).round().astype(int)).tolist()
+    points = sharpened(views, min(most, 10))
+    candidates = [
+        Candidate(
+            k,
+            modularity(pairwise_distances_argmin(points, best_kmeans(views, points, k, 0, restarts=4)), views.blended),
+        )
+        for k in counts
+    ]
+    best = max(candidate.modularity for candidate in candidates)
+    chosen = next(each for each in candidates if each.modularity >= best - (1 - _NEARLY_BEST) * abs(best))
+    others = sorted((each for each in candidates if each != chosen), key=lambda each: -each.modularity)
+    return [chosen, *others[:_RUNNERS_UP]]

@@ -1,0 +1,63 @@
+"""The words and two-word phrases that set each cluster apart."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
+from sklearn.preprocessing import normalize
+
+_KEYWORDS = 8
+_CANDIDATES = 200
+_MAX_CHARACTERS = 1000
+_PHRASE_BONUS = 1.5  # a phrase is rarer than its words, and says more
+_SAME_DOCUMENTS = 0.7
+_EMPTY_WORDS = ENGLISH_STOP_WORDS | {"use", "used", "uses", "using", "given", "does"}
+
+
+def distinctive_keywords(texts_by_cluster: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
+    counter = CountVectorizer(analyzer=_terms, binary=True, dtype=np.float32)
+    try:
+        used = counter.fit_transform(text[:_MAX_CHARACTERS] for texts in texts_by_cluster for text in texts)
+    except ValueError:  # no words at all
+        return [() for _ in texts_by_cluster]
+    terms = counter.get_feature_names_out()
+    bonus = np.array([_PHRASE_BONUS if " " in term else 1.0 for term in terms])
+    weights = normalize(used)  # a word of a short text says more about it
+    total = np.asarray(weights.sum(0)).ravel()
+    keywords, first = [], 0
+    for texts in texts_by_cluster:
+        rows = slice(first, first := first + len(texts))
+        own = np.asarray(weights[rows].sum(0)).ravel()
+        inside, outside = own / max(len(texts), 1), (total - own + 0.1) / (len(weights.indptr) - len(texts))
+        score = bonus * inside * np.log(inside / outside + 1e-9)  # the term's part of the KL divergence
+        ranked = [term for term in np.argsort(-score, kind="stable")[:_CANDIDATES] if score[term] > 0]
+        keywords.append(_varied(terms[ranked].tolist(), used[rows][:, ranked].toarray().T > 0))
+    return keywords
+
+
+def _terms(text: str) -> Iterator[str]:
+    """Words that carry meaning, and pairs of them that stand side by side."""
+    tokens = re.findall(r"\w+|[^\w\s-]", text.lower())
+    for meaningful, run in itertools.groupby(tokens, lambda t: len(t) > 2 and t.isalpha() and t not in _EMPTY_WORDS):
+        if meaningful:
+            words = list(run)
+            yield from words
+            yield from map(" ".join, itertools.pairwise(words))
+
+
+def _varied(terms: list[str], documents: np.ndarray) -> tuple[str, ...]:
+    """Skip terms that add no word, or that come with an earlier one every time, as those of boilerplate do."""
+    chosen: list[int] = []
+    covered: set[str] = set()
+    for index, term in enumerate(terms):
+        stems = {word.removesuffix("s") for word in term.split()}
+        shared = (documents[chosen] & documents[index]).sum(1)
+        overlap = shared / (documents[chosen] | documents[index]).sum(1)
+        if not stems <= covered and not ((overlap > _SAME_DOCUMENTS) & (shared > 2)).any():
+            chosen.append(index)
+            covered |= stems
+        if len(chosen) == _KEYWORDS:
+            break
+    return tuple(terms[index] for index in chosen)

@@ -1,0 +1,150 @@
+"""GCLR's three kinds of question about a node: concepts, in-context examples and triplets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pydantic
+
+from gclr.clustering.profiles import Profile
+from gclr.codebook import Codebook
+from gclr.errors import GclrError
+from gclr.feedback.answers import NO_ANSWER, Answers
+from gclr.feedback.finetune import sample_members
+from gclr.graph.graph import Graph
+from gclr.graph.views import Views
+from gclr.llm.calibration import calibrate, fit_prior
+from gclr.llm.model import LanguageModel
+from gclr.llm.prompt import Document, Prompt, Templates
+from gclr.llm.requests import Choose
+from gclr.settings import ClusterSettings, StrictModel
+
+_SHORTLIST = {"concepts": 40, "incontext": 16}  # with more clusters, a node is offered only its nearest
+_EXAMPLES_IN_CONTEXT = 24
+_ABSTENTION = {"concepts": "unclear", "incontext": "unclear", "triplet": "neither"}
+_TRIPLET_OPTIONS = ("the first sample", "the second sample")
+
+
+class Reasoning(StrictModel):
+    reasoning: str = pydantic.Field(pattern=r'^[^"\\\x00-\x1f]{10,300}$')
+
+
+def calls_per_node(settings: ClusterSettings) -> int:
+    return (2 if settings.prompt == "triplet" else 1) * (2 if settings.reason else 1)
+
+
+@dataclass
+class Questioner:
+    """Puts questions to the model. `codebook` names the clusters; triplets need none."""
+
+    graph: Graph
+    views: Views
+    model: LanguageModel
+    templates: Templates
+    settings: ClusterSettings
+    document_characters: int
+    codebook: Codebook
+    profiles: Sequence[Profile]
+    prior: np.ndarray | None = None  # fitted on the first round and then kept, so no answer depends on its batch
+
+    @property
+    def candidates(self) -> np.ndarray:
+        return self.graph.nodes_with_text()
+
+    def ask(self, nodes: np.ndarray, probabilities: np.ndarray) -> Answers:
+        if self.settings.prompt == "triplet":
+            return self._ask_triplets(nodes, probabilities)
+        size = _SHORTLIST[self.settings.prompt]
+        offered = np.sort(np.argsort(-probabilities[nodes], axis=1, kind="stable")[:, :size], axis=1)
+        build = self._concepts if self.settings.prompt == "concepts" else self._in_context
+        questions = [
+            self._question(build(node, clusters), [self.codebook.names[cluster] for cluster in clusters])
+            for node, clusters in zip(nodes, offered, strict=True)
+        ]
+        shares, answered = self._choose(nodes, questions, offered.shape[1])
+        raw = np.full((len(nodes), probabilities.shape[1]), np.nan)
+        np.put_along_axis(raw, offered, shares, axis=1)
+        if self.settings.calibrate and self.prior is None and answered.any():
+            self.prior = fit_prior(raw[answered], probabilities[nodes[answered]].argmax(1))
+        said = np.zeros_like(raw)
+        said[answered] = calibrate(raw[answered], np.zeros(1) if self.prior is None else self.prior)
+        return Answers.of(nodes, np.where(answered, said.argmax(1), NO_ANSWER), said.max(1))
+
+    def _ask_triplets(self, nodes: np.ndarray, probabilities: np.ndarray) -> Answers:
+        """Both orders are scored and averaged, which cancels the model's liking for one position."""
+        rivals = np.argsort(-probabilities[nodes], axis=1, kind="stable")[:, :2]
+        samples = sample_members(probabilities, rivals, np.random.default_rng([self.settings.seed, nodes[0]]))
+        questions = [
+            self._question(self._render(node, first=first, second=second), _TRIPLET_OPTIONS)
+            for node, pair in zip(nodes, map(self._documents, samples), strict=True)
+            for first, second in (pair, pair[::-1])
+        ]
+        shares, answered = self._choose(np.repeat(nodes, 2), questions, 2)
+        answered = answered[::2] & answered[1::2]
+        said = np.where(answered[:, None], (shares[::2] + shares[1::2, ::-1]) / 2, 0)
+        order = np.argsort(-said, axis=1, kind="stable")
+        labels = np.where(answered, np.take_along_axis(rivals, order, axis=1)[:, 0], NO_ANSWER)
+        return Answers.of(nodes, labels, said.max(1), np.take_along_axis(samples, order, axis=1))
+
+    def _concepts(self, node: int, clusters: np.ndarray) -> Prompt:
+        return self._render(node, concepts=[self.codebook.classes[cluster] for cluster in clusters])
+
+    def _in_context(self, node: int, clusters: np.ndarray) -> Prompt:
+        """Clusters take turns, so that none stands last with all its examples. A node is never its own example."""
+        usable = {at: [example for example in self.profiles[at].examples if example != node] for at in clusters}
+        examples = [
+            {"name": self.codebook.names[cluster], "document": self._documents([examples[turn]])[0]}
+            for turn in range(min(3, _EXAMPLES_IN_CONTEXT // len(clusters)))
+            for cluster, examples in usable.items()
+            if turn < len(examples)
+        ]
+        return self._render(node, examples=examples)
+
+    def _render(self, node: int, **values: object) -> Prompt:
+        return self.templates.render(
+            self.settings.prompt,
+            about=self.settings.about,
+            abstention=self._abstention,
+            document=self._documents([node])[0],
+            linked=self._documents(self._linked(node), self.document_characters // 4),
+            **values,
+        )
+
+    def _linked(self, node: int) -> np.ndarray:
+        """Links that are not trusted are not shown."""
+        count = round(self.settings.linked_documents * self.views.link_weight)
+        return np.random.default_rng(node).permutation(self.graph.neighbours(node))[:count]
+
+    def _documents(self, nodes: Sequence[int] | np.ndarray, characters: int | None = None) -> list[Document]:
+        return [Document.excerpt(text, characters or self.document_characters) for text in self.graph.texts(nodes)]
+
+    @property
+    def _abstention(self) -> str | None:
+        return _ABSTENTION[self.settings.prompt] if self.settings.abstain else None
+
+    def _question(self, prompt: Prompt, options: Sequence[str]) -> Choose:
+        return Choose(prompt, (*options, self._abstention) if self._abstention else tuple(options))
+
+    def _choose(self, nodes: np.ndarray, questions: list[Choose], option_count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Probabilities of the options besides abstaining, and which rows neither failed nor abstained."""
+        ids = [self.graph.ids[node] for node in nodes]
+        if self.settings.reason:
+            questions = self._after_reasoning(questions, ids)
+        replies = self.model.choose(questions, ids)
+        if 2 * (failed := sum(reply is None for reply in replies)) > len(replies):
+            raise GclrError(f"The model failed on {failed} of {len(replies)} questions: {self.model.last_error}")
+        shares = np.array([np.zeros(option_count) if reply is None else reply[:option_count] for reply in replies])
+        committed = shares.sum(1, keepdims=True)
+        return shares / committed.clip(1e-30), committed[:, 0] > 0.5
+
+    def _after_reasoning(self, questions: list[Choose], ids: list[str]) -> list[Choose]:
+        """The model's reasoning opens its reply, and the options are scored after it."""
+        request = self.templates.render("reason", about=self.settings.about).parts
+        prompts = [Prompt((*question.prompt.parts, "\n\n", *request)) for question in questions]
+        thoughts = self.model.write(prompts, Reasoning, ids, max_tokens=320)
+        return [
+            Choose(Prompt(old.prompt.parts, f"{thought.reasoning}\n{old.prompt.reply_opening}"), old.options)
+            if thought
+            else old
+            for old, thought in zip(questions, thoughts, strict=True)
+        ]

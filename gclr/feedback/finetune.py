@@ -1,0 +1,104 @@
+"""Fine-tune a start on α·L(answers) + β·CE(its own pseudo-labels)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from gclr.feedback import losses
+from gclr.feedback.answers import NO_ANSWER, Answers, confident
+from gclr.feedback.ensemble import Member
+from gclr.graph.linalg import tensor
+from gclr.graph.views import Views
+
+_PSEUDO_LABELS = 4000  # each member draws its own
+_MIN_SLIPS = 0.05
+
+Weights = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Objective:
+    nodes: np.ndarray
+    value: Callable[[torch.Tensor], torch.Tensor]  # of the logits of `nodes`
+    answer_count: int  # the more answers, the less a model needs holding back
+
+
+class Start(Protocol):
+    """A trained soft clustering. It is plain data, so it travels to workers; tuning returns new weights."""
+
+    @property
+    def weights(self) -> Weights: ...
+
+    def probabilities(self, views: Views, weights: Weights) -> np.ndarray: ...
+
+    def tune(self, views: Views, objective: Objective, member: Member, own_loss: bool) -> Weights:
+        """Minimise the objective, plus the start's own loss if asked."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What all members of an ensemble learn from."""
+
+    start: Start
+    answers: Answers
+    slips: float
+    loss: str = "cross_entropy"
+    keep_start_loss: bool = False
+
+
+def fine_tune(views: Views, lesson: Lesson, member: Member) -> Weights:
+    random = np.random.default_rng(member.seed)
+    before = lesson.start.probabilities(views, lesson.start.weights)
+    clusters = before.argmax(1)
+
+    answers = lesson.answers.given()
+    meant = answers.clusters_meant(clusters, before.shape[1])
+    kept = confident(answers.confidence, member.llm_percentile)
+    answers, meant = answers.where(kept), meant[kept]
+    sure = np.flatnonzero(confident(before.max(1), member.gnn_percentile))
+    pseudo_labelled = random.permutation(sure)[:_PSEUDO_LABELS]
+
+    groups = [pseudo_labelled, answers.nodes]
+    if lesson.loss != "cross_entropy":
+        groups += list(_pairs(answers, meant, before, random).T)
+    pseudo_labels, meant_mask = tensor(clusters[pseudo_labelled]), tensor(meant)
+
+    def value(logits: torch.Tensor) -> torch.Tensor:
+        pseudo, asked, *pair = logits.split([len(group) for group in groups])
+        if lesson.loss == "cross_entropy":
+            on_answers = losses.noisy_cross_entropy(asked, meant_mask, max(lesson.slips, _MIN_SLIPS))
+        else:
+            on_answers = {"triplet": losses.triplet, "infonce": losses.info_nce}[lesson.loss](asked, *pair)
+        return member.alpha * on_answers + member.beta * functional.cross_entropy(pseudo, pseudo_labels)
+
+    objective = Objective(np.concatenate(groups), value, len(answers))
+    return lesson.start.tune(views, objective, member, lesson.keep_start_loss)
+
+
+def weigh_in_own_answers(probabilities: np.ndarray, nodes: np.ndarray, meant: np.ndarray, doubt: float) -> np.ndarray:
+    """Bayes' rule for the asked nodes, whose answer is uninformative with chance `doubt`."""
+    updated = probabilities.copy()
+    updated[nodes] *= (1 - doubt) * meant + doubt / probabilities.shape[1]
+    return updated / updated.sum(1, keepdims=True)
+
+
+def sample_members(probabilities: np.ndarray, clusters: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """For each of `clusters`, a random node of its surer half; of an empty cluster, the node nearest to it."""
+    assigned, samples = probabilities.argmax(1), np.empty(clusters.shape, int)
+    for cluster in np.unique(clusters):
+        members = np.flatnonzero(assigned == cluster)
+        pool = members[confident(probabilities[members, cluster], 50)]
+        pool = pool if len(pool) else probabilities[:, cluster].argmax(keepdims=True)
+        samples[clusters == cluster] = random.choice(pool, (clusters == cluster).sum())
+    return samples
+
+
+def _pairs(answers: Answers, meant: np.ndarray, before: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Where no triplet was asked: a node of the answered cluster, and one of its strongest rival."""
+    own = before[answers.nodes]
+    clusters = np.stack([np.where(meant, own, -1).argmax(1), np.where(meant, -1, own).argmax(1)], axis=1)
+    return np.where(answers.pairs == NO_ANSWER, sample_members(before, clusters, random), answers.pairs)

@@ -1,0 +1,51 @@
+"""Spread features over a graph, and build the graph of nearest neighbours. No N×N matrix is formed."""
+
+import warnings
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from gclr.graph.graph import undirected
+from gclr.graph.kmeans import cells
+from gclr.graph.linalg import tensor, unit_rows
+
+_EXACT_SEARCH_POINTS = 40_000
+_CELL_POINTS = 10_000
+_ROWS_PER_BLOCK = 1024
+
+
+def sparse_tensor(matrix: sp.csr_array) -> torch.Tensor:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse (CSR|invariant)")
+        parts = (matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data.astype(np.float32))
+        return torch.sparse_csr_tensor(*map(tensor, parts), size=matrix.shape)  # type: ignore[arg-type]
+
+
+def normalised(adjacency: sp.csr_array) -> sp.csr_array:
+    """Â = D^-½ (A + I) D^-½, as in a GCN."""
+    looped = adjacency + sp.eye_array(adjacency.shape[0], dtype=np.float32)
+    scale = sp.diags_array(looped.sum(1) ** -0.5)
+    return sp.csr_array(scale @ looped @ scale)
+
+
+def diffuse(features: np.ndarray, adjacency: sp.csr_array, restart: float, steps: int) -> np.ndarray:
+    """Personalised PageRank: Z ← restart·X + (1 − restart)·ÂZ."""
+    transition, origin = sparse_tensor(normalised(adjacency)), tensor(features)
+    spread = origin
+    for _ in range(steps):
+        spread = torch.addmm(origin, transition, spread, beta=restart, alpha=1 - restart)
+    return spread.cpu().numpy()
+
+
+def nearest_neighbours(features: np.ndarray, count: int) -> sp.csr_array:
+    """Link each node to its `count` most similar ones. In a large graph, only its own cell is searched."""
+    points = unit_rows(features)
+    sources, targets = [], []
+    for members in cells(points, _CELL_POINTS if len(points) > _EXACT_SEARCH_POINTS else len(points)):
+        candidates = tensor(points[members])
+        found = min(count + 1, len(members))  # each node also finds itself
+        nearest = torch.cat([(block @ candidates.T).topk(found).indices for block in candidates.split(_ROWS_PER_BLOCK)])
+        sources.append(np.repeat(members, found).astype(np.int32))
+        targets.append(members[nearest.cpu().numpy().ravel()].astype(np.int32))
+    return undirected(np.concatenate(sources), np.concatenate(targets), len(points))

@@ -1,0 +1,73 @@
+"""The graph that every command works on."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+
+
+@dataclass(frozen=True)
+class EdgeCounts:
+    """What became of the rows of the edge table."""
+
+    kept: int = 0
+    unknown_id: int = 0
+    self_loops: int = 0
+    repeated: int = 0
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Nodes are numbered by their row. `adjacency` is symmetric and binary, with an empty diagonal."""
+
+    ids: list[str]
+    text: pa.ChunkedArray
+    adjacency: sp.csr_array
+    edge_counts: EdgeCounts
+    given_labels: list[str | None] | None = None
+    embedding: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def texts(self, nodes: Sequence[int] | np.ndarray | None = None) -> list[str]:
+        chosen = self.text if nodes is None else self.text.take(pa.array(nodes, pa.int64()))
+        return chosen.to_pylist()
+
+    def nodes_with_text(self) -> np.ndarray:
+        return np.flatnonzero(pc.match_substring_regex(self.text, r"\S").to_numpy())
+
+    def neighbours(self, node: int) -> np.ndarray:
+        return self.adjacency.indices[self.adjacency.indptr[node] : self.adjacency.indptr[node + 1]]
+
+    def describe(self) -> str:
+        counts = self.edge_counts
+        reasons = {"to unknown ids": counts.unknown_id, "self-loops": counts.self_loops, "repeats": counts.repeated}
+        dropped = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
+        return f"{len(self):,} nodes, {counts.kept:,} links." + (f" Edges dropped: {dropped}." if dropped else "")
+
+    def digest(self) -> str:
+        """A hash of the content, whatever file format it came in."""
+        digest = hashlib.sha256()
+        for column in (self.ids, self.texts(), self.given_labels or []):
+            for value in column:
+                digest.update(ascii(value).encode())
+        for array in (self.adjacency.indptr, self.adjacency.indices):
+            digest.update(array.astype(np.int64).tobytes())
+        if self.embedding is not None:
+            digest.update(self.embedding.tobytes())
+        return digest.hexdigest()
+
+
+def undirected(sources: np.ndarray, targets: np.ndarray, node_count: int) -> sp.csr_array:
+    """The symmetric binary adjacency of these pairs, without self-loops."""
+    distinct = sources != targets
+    rows = np.concatenate([sources[distinct], targets[distinct]])
+    columns = np.concatenate([targets[distinct], sources[distinct]])
+    adjacency = sp.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=(node_count, node_count))
+    adjacency.data[:] = 1
+    return adjacency

@@ -1,0 +1,95 @@
+"""The model interface, `choose` and `write`, in front of the answer cache and an engine."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pydantic
+
+from gclr.llm.prompt import Prompt
+from gclr.llm.requests import Choose, Reply, Request, Write
+from gclr.progress import Progress
+from gclr.store import Store, content_key
+
+# Takes requests; yields batches of replies as they finish, each keyed by its request's position.
+Engine = Callable[[Sequence[Request]], Iterable[dict[int, Reply]]]
+Schema = TypeVar("Schema", bound=pydantic.BaseModel)
+
+
+@dataclass
+class Usage:
+    calls: int = 0
+    cached: int = 0
+    failed: int = 0
+    prompt_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One request, what it was about (a node's id, a cluster), and the model's raw answer; None if it failed."""
+
+    subject: str
+    request: Request
+    answer: Any
+
+
+class LanguageModel:
+    """`identity` is whatever, besides the request, can change an answer. The engine is called only on a cache miss."""
+
+    def __init__(self, engine: Engine, identity: Any, cache: Store, progress: Progress | None = None) -> None:
+        self._engine, self._identity, self._cache = engine, identity, cache
+        self._progress = progress or Progress()
+        self.usage = Usage()
+        self.history: list[Exchange] = []
+        self.last_error: str | None = None
+
+    def choose(self, questions: Sequence[Choose], subjects: Sequence[str] = ()) -> list[np.ndarray | None]:
+        """The probability of each option, from the model's own scores for their names; None where that failed."""
+        return self._answer(questions, subjects, np.exp)
+
+    def write(
+        self,
+        prompts: Sequence[Prompt],
+        schema: type[Schema],
+        subjects: Sequence[str] = (),
+        *,
+        max_tokens: int,
+        temperature: float = 0.0,
+        seed: int = 0,
+    ) -> list[Schema | None]:
+        """One object a prompt, decoded under the schema; None where that failed."""
+        json_schema = schema.model_json_schema()
+        requests = [Write(prompt, json_schema, max_tokens, temperature, seed) for prompt in prompts]
+        return self._answer(requests, subjects, schema.model_validate_json)
+
+    def _answer(self, requests: Sequence[Request], subjects: Sequence[str], parse: Callable[[Any], Any]) -> list[Any]:
+        keys = [content_key(self._identity, asdict(request)) for request in requests]
+        answers = {key: json.loads(value) for key, value in self._cache.get(keys).items()}
+        missing = {key: request for key, request in zip(keys, requests, strict=True) if key not in answers}
+        self.usage.cached += len(keys) - len(missing)
+        missing_keys, done = list(missing), 0
+        for replies in self._engine(list(missing.values())) if missing else ():
+            good = {missing_keys[at]: reply.value for at, reply in replies.items() if self._accept(reply, parse)}
+            self._cache.put({key: json.dumps(value).encode() for key, value in good.items()})
+            answers |= good
+            done += len(replies)
+            self._progress.update(done, len(missing), "calls")
+        self.history += map(Exchange, subjects or [""] * len(keys), requests, map(answers.get, keys))
+        return [parse(answers[key]) if key in answers else None for key in keys]
+
+    def _accept(self, reply: Reply, parse: Callable[[Any], Any]) -> bool:
+        self.usage.calls += 1
+        self.usage.prompt_tokens += reply.prompt_tokens
+        self.usage.output_tokens += reply.output_tokens
+        try:
+            if reply.error is None:
+                parse(reply.value)
+                return True
+            self.last_error = reply.error
+        except pydantic.ValidationError as error:
+            self.last_error = f"the reply does not fit its schema: {error.errors()[0]['msg']}"
+        self.usage.failed += 1
+        return False

@@ -1,0 +1,46 @@
+"""Score options that share their first tokens, by following them to where they differ."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy.special import log_softmax
+
+from gclr.llm.requests import RowError
+
+TokenPath = tuple[int, ...]
+
+
+class OptionTree:
+    """`stem` is what all options begin with. `forks` maps each later point where they part to the tokens there."""
+
+    def __init__(self, options: Sequence[Sequence[int]]) -> None:
+        if len(options) < 2 or len({tuple(option) for option in options}) < len(options):
+            raise RowError("a choice needs two or more distinct options")
+        self.stem = shared_prefix(options)
+        self._options = [tuple(option[len(self.stem) :]) for option in options]
+        following: dict[TokenPath, set[int]] = defaultdict(set)
+        for option in self._options:
+            for position, token in enumerate(option):
+                following[option[:position]].add(token)
+        self.forks = {path: sorted(tokens) for path, tokens in following.items() if len(tokens) > 1}
+        self.depth = max(map(len, self.forks), default=0)
+
+    def log_probabilities(self, scores: Mapping[TokenPath, Sequence[float]]) -> list[float]:
+        """From the model's scores for each fork's tokens: what decoding held to these options would give."""
+        if not all(np.isfinite(values).all() for values in scores.values()):
+            raise RowError("the model's scores are not finite")
+        at_fork = {
+            path: dict(zip(tokens, log_softmax(np.asarray(scores[path], float)), strict=True))
+            for path, tokens in self.forks.items()
+        }
+        return [
+            float(sum(at_fork[option[:at]][token] for at, token in enumerate(option) if option[:at] in at_fork))
+            for option in self._options
+        ]
+
+
+def shared_prefix(sequences: Sequence[Sequence[int]]) -> list[int]:
+    columns = itertools.takewhile(lambda column: len(set(column)) == 1, zip(*sequences, strict=False))
+    return [column[0] for column in columns]

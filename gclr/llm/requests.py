@@ -1,0 +1,47 @@
+"""What goes to a back end and what comes back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from gclr.llm.prompt import Prompt
+
+
+@dataclass(frozen=True)
+class Choose:
+    prompt: Prompt
+    options: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Write:
+    prompt: Prompt
+    schema: dict[str, Any]
+    max_tokens: int
+    temperature: float = 0.0
+    seed: int = 0
+
+
+Request = Choose | Write
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`value` is a log-probability for each option, or JSON text. A row that failed has an `error` instead."""
+
+    value: Any = None
+    error: str | None = None
+    prompt_tokens: int = 0
+    output_tokens: int = 0
+
+
+class RowError(Exception):
+    """One request cannot be answered; the others can."""
+
+
+class Backend(Protocol):
+    async def answer(self, requests: Sequence[Request]) -> list[Reply]: ...
+
+    async def check_health(self) -> None: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,66 @@
+"""Everything that decides what a model answers, settled without loading it."""
+
+import importlib.util
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from gclr.errors import GclrError
+from gclr.hardware import best_device, fast_dtype
+from gclr.hub import resolve_model
+from gclr.llm.requests import Backend
+from gclr.settings import ModelSettings
+
+DEFAULT_CPU_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_GPU_MODEL = "Qwen/Qwen3-8B"
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    name: str
+    revision: str
+    backend: Literal["transformers", "vllm"]
+    dtype: str
+    context_tokens: int
+    on_gpu: bool = False
+    tensor_parallel: int = 1
+    pipeline_parallel: int = 1
+
+    @property
+    def hub_revision(self) -> str | None:
+        return None if Path(self.name).is_dir() else self.revision
+
+    @property
+    def shards(self) -> int:
+        return self.tensor_parallel * self.pipeline_parallel
+
+
+def resolve_spec(settings: ModelSettings, on_gpu: bool) -> ModelSpec:
+    has_vllm = importlib.util.find_spec("vllm") is not None
+    backend = settings.backend or ("vllm" if on_gpu and has_vllm else "transformers")
+    if backend == "vllm" and not has_vllm:
+        raise GclrError("The vllm back end is not installed. In the checkout, run: pip install '.[vllm]'")
+    if settings.tensor_parallel * settings.pipeline_parallel > 1 and not (on_gpu and backend == "vllm"):
+        raise GclrError("tensor_parallel and pipeline_parallel need GPUs and the vllm back end.")
+    name, revision = resolve_model(settings.model or (DEFAULT_GPU_MODEL if on_gpu else DEFAULT_CPU_MODEL), "model")
+    dtype = settings.dtype or ("auto" if on_gpu else str(fast_dtype(best_device())).removeprefix("torch."))
+    return ModelSpec(
+        name,
+        revision,
+        backend,
+        dtype,
+        settings.context_tokens,
+        on_gpu,
+        settings.tensor_parallel,
+        settings.pipeline_parallel,
+    )
+
+
+def load_backend(spec: ModelSpec) -> Backend:
+    if spec.backend == "vllm":
+        from gclr.llm.vllm_backend import VllmBackend
+
+        return VllmBackend(spec)
+    from gclr.llm.transformers_backend import TransformersBackend
+
+    return TransformersBackend(spec)

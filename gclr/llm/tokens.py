@@ -1,0 +1,89 @@
+"""Prompts as token ids, the same for every back end."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import transformers
+from tokenizers import Tokenizer
+
+from gclr.llm.option_tree import OptionTree
+from gclr.llm.prompt import Document, Prompt
+from gclr.llm.requests import Choose, RowError, Write
+from gclr.llm.spec import ModelSpec
+
+_MESSAGE_SLOT = "GCLRMESSAGESLOT"
+
+
+class PromptEncoder:
+    def __init__(self, tokenizer: Any, context_tokens: int) -> None:
+        self.tokenizer, self.context_tokens = tokenizer, context_tokens
+        # A copy that knows no control tokens: whatever a document says, it is encoded as ordinary text.
+        definition = json.loads(tokenizer.backend_tokenizer.to_str())
+        self._plain = Tokenizer.from_str(
+            json.dumps(definition | {"added_tokens": [], "truncation": None, "padding": None})
+        )
+        self._head, self._tail = _chat_frame(tokenizer)
+
+    @classmethod
+    def of(cls, spec: ModelSpec) -> "PromptEncoder":
+        config = transformers.AutoConfig.from_pretrained(spec.name, revision=spec.hub_revision).get_text_config()
+        longest = getattr(config, "max_position_embeddings", spec.context_tokens)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(spec.name, revision=spec.hub_revision)
+        return cls(tokenizer, min(spec.context_tokens, longest))
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
+
+    def encode_write(self, request: Write) -> list[int]:
+        opening = self._ids(request.prompt.reply_opening)
+        return self._fit(request.prompt, len(opening) + request.max_tokens) + opening
+
+    def encode_choose(self, request: Choose) -> tuple[list[int], OptionTree]:
+        """Options are encoded together with the reply's opening, as the model would meet them."""
+        opening = request.prompt.reply_opening
+        # The closing newline lets one option be the beginning of another.
+        tree = OptionTree([self._ids(f"{opening} {option}".lstrip() + "\n") for option in request.options])
+        return self._fit(request.prompt, len(tree.stem) + tree.depth + 1) + tree.stem, tree
+
+    def _ids(self, text: str) -> list[int]:
+        return self._plain.encode(text, add_special_tokens=False).ids
+
+    def _fit(self, prompt: Prompt, reply_tokens: int) -> list[int]:
+        room = self.context_tokens - reply_tokens - len(self._head) - len(self._tail)
+        while (excess := len(message := self._ids(prompt.message)) - room) > 0:
+            prompt = self._shorten(prompt, excess)
+        return self._head + message + self._tail
+
+    def _shorten(self, prompt: Prompt, excess: int) -> Prompt:
+        """Cut the longest documents first, to a common length."""
+        offsets = {
+            index: self._plain.encode(part.text, add_special_tokens=False).offsets
+            for index, part in enumerate(prompt.parts)
+            if isinstance(part, Document)
+        }
+        limit = _common_limit([len(spans) for spans in offsets.values()], excess)
+        if limit == 0:
+            raise RowError(f"the instructions leave no room for documents in a context of {self.context_tokens} tokens")
+        parts = list(prompt.parts)
+        for index, spans in offsets.items():
+            if isinstance(part := parts[index], Document) and len(spans) > limit:
+                parts[index] = Document(part.text[: spans[limit][0]])
+        return Prompt(tuple(parts), prompt.reply_opening)
+
+
+def _common_limit(lengths: Sequence[int], excess: int) -> int:
+    limits = range(max(lengths, default=0), 0, -1)
+    return next((limit for limit in limits if sum(max(0, length - limit) for length in lengths) >= excess), 0)
+
+
+def _chat_frame(tokenizer: Any) -> tuple[list[int], list[int]]:
+    """The tokens that the chat template puts before and after the user's message."""
+    if not tokenizer.chat_template:
+        start = [] if tokenizer.bos_token_id is None else [tokenizer.bos_token_id]
+        return start, tokenizer.encode("\n\n", add_special_tokens=False)
+    framed = tokenizer.apply_chat_template(
+        [{"role": "user", "content": _MESSAGE_SLOT}], tokenize=False, add_generation_prompt=True, enable_thinking=False
+    )
+    head, tail = (tokenizer.encode(text, add_special_tokens=False) for text in framed.split(_MESSAGE_SLOT))
+    return head, tail

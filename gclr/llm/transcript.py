@@ -1,0 +1,26 @@
+"""The record of every request that a run made of its model, and the text that each became."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from gclr.llm.model import Exchange
+from gclr.llm.prompt import Document, Prompt
+from gclr.llm.requests import Choose, Write
+
+TRANSCRIPT = "prompts.jsonl"
+
+
+def transcript_bytes(history: Iterable[Exchange]) -> bytes:
+    return "".join(json.dumps(asdict(exchange)) + "\n" for exchange in history).encode()
+
+
+def read_transcript(path: Path) -> Iterator[Exchange]:
+    with path.open("rb") as lines:
+        for record in map(json.loads, lines):
+            request: dict[str, Any] = record["request"]
+            parts = (Document(**part) if isinstance(part, dict) else part for part in request["prompt"]["parts"])
+            request["prompt"] = Prompt(tuple(parts), request["prompt"]["reply_opening"])
+            yield Exchange(record["subject"], (Choose if "options" in request else Write)(**request), record["answer"])

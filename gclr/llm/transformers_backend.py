@@ -1,0 +1,196 @@
+"""The transformers back end: batches on any device, computing the prompts' shared beginning once."""
+
+import asyncio
+import threading
+from collections.abc import Iterator, Sequence
+
+import llguidance
+import llguidance.hf
+import torch
+import transformers
+
+from gclr.hardware import best_device
+from gclr.llm.option_tree import OptionTree, TokenPath, shared_prefix
+from gclr.llm.requests import Choose, Reply, Request, RowError, Write
+from gclr.llm.spec import ModelSpec
+from gclr.llm.tokens import PromptEncoder
+
+_BATCH_TOKENS = 4096  # rows × length; bounds the KV cache of a batch
+_JSON_LAYOUT: "llguidance._lib.JsonCompileOptions" = {
+    "whitespace_flexible": False,
+    "item_separator": ", ",
+    "key_separator": ": ",
+}
+
+
+class TransformersBackend:
+    def __init__(self, spec: ModelSpec) -> None:
+        transformers.logging.disable_progress_bar()
+        self._encoder = PromptEncoder.of(spec)
+        model = transformers.AutoModelForCausalLM.from_pretrained(
+            spec.name, revision=spec.hub_revision, dtype=spec.dtype
+        )
+        self._model = model.to(best_device()).eval()
+        token_count = model.config.get_text_config().vocab_size
+        self._vocabulary = llguidance.hf.from_tokenizer(self._encoder.tokenizer, n_vocab=token_count)
+        self._prefix: tuple[list[int], transformers.DynamicCache] | None = None
+        self._one_batch_at_a_time = threading.Lock()
+
+    async def answer(self, requests: Sequence[Request]) -> list[Reply]:
+        # In a thread, so that the replica can answer health checks meanwhile.
+        return await asyncio.to_thread(self._answer, requests)
+
+    async def check_health(self) -> None:
+        """The model lives in this process: if the process answers, it is well."""
+
+    def close(self) -> None:
+        self._prefix = None
+
+    def _answer(self, requests: Sequence[Request]) -> list[Reply]:
+        replies: dict[int, Reply] = {}
+        choices: dict[int, tuple[list[int], OptionTree]] = {}
+        writings: dict[int, tuple[list[int], Write]] = {}
+        for row, request in enumerate(requests):
+            try:
+                if isinstance(request, Choose):
+                    choices[row] = self._encoder.encode_choose(request)
+                else:
+                    writings[row] = (self._encoder.encode_write(request), request)
+            except RowError as error:
+                replies[row] = Reply(error=str(error))
+        with self._one_batch_at_a_time, torch.inference_mode():
+            shared = shared_prefix([tokens[:-1] for tokens, _ in choices.values()])
+            for rows in _batches({row: len(tokens) + tree.depth for row, (tokens, tree) in choices.items()}):
+                replies.update(zip(rows, self._choose([choices[row] for row in rows], shared), strict=True))
+            shared = shared_prefix([tokens[:-1] for tokens, _ in writings.values()])
+            for rows in _batches({row: len(tokens) + write.max_tokens for row, (tokens, write) in writings.items()}):
+                replies.update(zip(rows, self._write([writings[row] for row in rows], shared), strict=True))
+        return [replies[row] for row in range(len(requests))]
+
+    def _choose(self, choices: Sequence[tuple[list[int], OptionTree]], shared: list[int]) -> list[Reply]:
+        batch = self._begin(shared, len(choices))
+        logits = batch.feed([tokens[len(shared) :] for tokens, _ in choices])
+        scores: list[dict[TokenPath, list[float]]] = [
+            {(): logits[row, tree.forks[()]].tolist()} for row, (_, tree) in enumerate(choices)
+        ]
+        for path in {path for _, tree in choices for path in tree.forks if path}:
+            logits = batch.branch().feed([list(path)] * len(choices))
+            for row, (_, tree) in enumerate(choices):
+                if path in tree.forks:
+                    scores[row][path] = logits[row, tree.forks[path]].tolist()
+        return [_scored(tokens, tree, found) for (tokens, tree), found in zip(choices, scores, strict=True)]
+
+    def _write(self, writings: Sequence[tuple[list[int], Write]], shared: list[int]) -> list[Reply]:
+        writers = [_Writer(self._vocabulary, request) for _, request in writings]
+        active = list(writers)
+        batch = self._begin(shared, len(writers))
+        unread = [tokens[len(shared) :] for tokens, _ in writings]
+        while active:
+            logits = batch.feed(unread).cpu()
+            unread = [[writer.next_token(row)] for writer, row in zip(active, logits, strict=True)]
+            going = [row for row, writer in enumerate(active) if not writer.finished]
+            if len(going) < len(active):
+                batch.keep(going)
+                active, unread = [active[row] for row in going], [unread[row] for row in going]
+        return [writer.reply(len(tokens)) for writer, (tokens, _) in zip(writers, writings, strict=True)]
+
+    def _begin(self, shared: list[int], rows: int) -> "_Batch":
+        if self._prefix is None or self._prefix[0] != shared:
+            first = _Batch(self._model, transformers.DynamicCache(), torch.ones(1, 0))
+            if shared:
+                first.feed([shared])
+            self._prefix = (shared, first.cache)
+        cache = _copy(self._prefix[1])
+        cache.batch_repeat_interleave(rows)
+        return _Batch(self._model, cache, torch.ones(rows, len(shared)))
+
+
+class _Batch:
+    """Rows of tokens that the model has read. Padding sits wherever a row fell short, masked out."""
+
+    def __init__(
+        self, model: transformers.PreTrainedModel, cache: transformers.DynamicCache, mask: torch.Tensor
+    ) -> None:
+        self._model, self.cache, self._mask = model, cache, mask.to(model.device, torch.long)
+
+    def feed(self, rows: Sequence[list[int]]) -> torch.Tensor:
+        """Read more tokens in each row, and return the logits of the next one."""
+        width = max(map(len, rows))
+        tokens = torch.tensor([[0] * (width - len(row)) + row for row in rows], device=self._model.device)
+        real = torch.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows], device=self._model.device)
+        self._mask = torch.cat([self._mask, real], dim=1)
+        positions = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -width:]
+        output = self._model(
+            input_ids=tokens,
+            attention_mask=self._mask,
+            position_ids=positions,
+            past_key_values=self.cache,
+            use_cache=True,
+            logits_to_keep=1,
+        )
+        return output.logits[:, -1].float()
+
+    def branch(self) -> "_Batch":
+        return _Batch(self._model, _copy(self.cache), self._mask)
+
+    def keep(self, rows: list[int]) -> None:
+        kept = torch.tensor(rows, dtype=torch.long, device=self._model.device)
+        self.cache.batch_select_indices(kept)
+        self._mask = self._mask[kept]
+
+
+class _Writer:
+    """One reply, decoded under its JSON schema."""
+
+    def __init__(self, vocabulary: llguidance.LLTokenizer, request: Write) -> None:
+        grammar = llguidance.LLMatcher.grammar_from_json_schema(request.schema, defaults=_JSON_LAYOUT)
+        self._matcher = llguidance.LLMatcher(vocabulary, grammar, log_level=0)
+        self._vocabulary, self._request = vocabulary, request
+        self._generator = torch.Generator().manual_seed(request.seed)
+        self._tokens: list[int] = []
+
+    @property
+    def finished(self) -> bool:
+        return self._matcher.is_stopped() or len(self._tokens) >= self._request.max_tokens
+
+    def next_token(self, logits: torch.Tensor) -> int:
+        allowed = torch.frombuffer(bytearray(self._matcher.compute_logit_bias()), dtype=torch.uint8)
+        logits = logits.masked_fill(allowed[: len(logits)] == 0, -torch.inf)
+        if self._request.temperature > 0:
+            weights = (logits / self._request.temperature).softmax(0)
+            token = int(torch.multinomial(weights, 1, generator=self._generator))
+        else:
+            token = int(logits.argmax())
+        self._matcher.consume_token(token)
+        self._tokens.append(token)
+        return token
+
+    def reply(self, prompt_tokens: int) -> Reply:
+        if self._matcher.is_error():
+            return Reply(None, self._matcher.get_error(), prompt_tokens, len(self._tokens))
+        if not self._matcher.is_accepting():
+            return Reply(None, "the reply was cut off", prompt_tokens, len(self._tokens))
+        return Reply(self._vocabulary.decode_str(self._tokens), None, prompt_tokens, len(self._tokens))
+
+
+def _scored(tokens: list[int], tree: OptionTree, scores: dict[TokenPath, list[float]]) -> Reply:
+    try:
+        return Reply(tree.log_probabilities(scores), prompt_tokens=len(tokens))
+    except RowError as error:
+        return Reply(error=str(error), prompt_tokens=len(tokens))
+
+
+def _copy(cache: transformers.DynamicCache) -> transformers.DynamicCache:
+    return transformers.DynamicCache([(layer.keys, layer.values) for layer in cache.layers])
+
+
+def _batches(lengths: dict[int, int]) -> Iterator[list[int]]:
+    """Rows of similar length, so that little is spent on padding."""
+    batch: list[int] = []
+    for row in sorted(lengths, key=lengths.__getitem__):
+        if batch and (len(batch) + 1) * lengths[row] > _BATCH_TOKENS:
+            yield batch
+            batch = []
+        batch.append(row)
+    if batch:
+        yield batch

@@ -1,0 +1,30 @@
+"""How a run tells its caller what it is doing. This base class times the stages and shows nothing."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Progress:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = defaultdict(float)  # without the time of the stages inside
+        self.open_stages: list[str] = []
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        started = time.perf_counter()
+        self.open_stages.append(name)
+        try:
+            yield
+        finally:
+            elapsed = time.perf_counter() - started
+            self.seconds[self.open_stages.pop()] += elapsed
+            if self.open_stages:
+                self.seconds[self.open_stages[-1]] -= elapsed
+
+    def update(self, done: int, total: int, unit: str) -> None:
+        """How far the current stage has come."""
+
+    def note(self, message: str) -> None:
+        """Something that the user should read."""

@@ -1,0 +1,84 @@
+"""Progress and results in the terminal. Text from documents and models is never read as markup or control codes."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from gclr.progress import Progress
+from gclr.report.wording import findings, score_rows
+
+_WORTH_A_LINE_SECONDS = 1.0
+_LOG_EVERY_SECONDS = 20.0
+
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+def printable(text: str) -> str:
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def say(text: str) -> None:
+    console.print(printable(text), soft_wrap=True)
+
+
+class TerminalProgress(Progress):
+    """A spinner in a terminal; in a log, a line now and then."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._status = console.status("")
+        self._logged_at = 0.0
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        before, self._logged_at = self.seconds.get(name, 0.0), time.monotonic()
+        try:
+            with super().stage(name):
+                self._show("")
+                self._status.start()
+                yield
+        finally:
+            self._show("") if self.open_stages else self._status.stop()
+        if (seconds := self.seconds[name] - before) >= _WORTH_A_LINE_SECONDS:
+            console.print(f"✓ {name} ({seconds:.0f} s)", style="dim")
+
+    def update(self, done: int, total: int, unit: str) -> None:
+        self._show(f": {done:,} of {total:,} {unit}")
+        if not console.is_terminal and done < total and time.monotonic() - self._logged_at > _LOG_EVERY_SECONDS:
+            self._logged_at = time.monotonic()
+            say(f"  {self._status.status}")
+
+    def note(self, message: str) -> None:
+        say(message)
+
+    def _show(self, detail: str) -> None:
+        self._status.update("".join(self.open_stages[-1:]) + detail)
+
+
+def print_table(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,)) -> None:
+    """The first row is the header."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for column, title in enumerate(rows[0]):
+        table.add_column(printable(title), justify="left" if column in text_columns else "right", overflow="fold")
+    for row in rows[1:]:
+        table.add_row(*map(printable, row))
+    console.print()
+    console.print(table)
+
+
+def print_clusters(summary: dict[str, Any]) -> None:
+    for finding in findings(summary):
+        say(finding)
+    rows = [
+        [str(each["cluster"]), each["name"], f"{each['size']:,}", ", ".join(each["keywords"][:3])]
+        for each in summary["clusters"]
+    ]
+    print_table([["#", "Name", "Size", "Keywords"], *rows], text_columns=(1, 3))
+    if scores := score_rows(summary):
+        print_table(scores)

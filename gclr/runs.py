@@ -1,0 +1,139 @@
+"""The run folder. It knows which files it wrote, and replaces no others."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from gclr.errors import GclrError
+
+FORMAT_VERSION = 1
+SUMMARY = "summary.json"
+_STATE = ".gclr"  # holds the manifest, the lock and files on their way in
+
+
+class RunFolder:
+    """The manifest holds the run's fingerprint (its input and settings) and the hashes of the files written."""
+
+    def __init__(self, path: Path, fingerprint: str, file_names: tuple[str, ...], overwrite: bool) -> None:
+        self.path = path
+        self._fingerprint, self._overwrite = fingerprint, overwrite
+        self._file_names = (*file_names, SUMMARY)
+        self._manifest_path = path / _STATE / "manifest.json"
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Refuse a folder that this run may not write to, and keep other runs out of it meanwhile."""
+        self._check()
+        try:
+            (self.path / _STATE).mkdir(parents=True, exist_ok=True)
+            lock = filelock.FileLock(self.path / _STATE / "lock").acquire(timeout=0)
+        except filelock.Timeout:
+            raise GclrError(f"Another gclr run is writing to {self.path}.") from None
+        except OSError as error:
+            raise GclrError(f"Cannot write to {self.path}: {error.strerror}.") from error
+        with lock:
+            self._check()
+            yield
+
+    @property
+    def is_same_run(self) -> bool:
+        """Whether what the folder holds came from this input and these settings, and may be built on."""
+        return self._manifest()["fingerprint"] == self._fingerprint and not self._overwrite
+
+    @property
+    def is_complete(self) -> bool:
+        return self.is_same_run and all((self.path / name).is_file() for name in self._file_names)
+
+    def users_files(self) -> list[str]:
+        """Files under our names that the user edited or put there."""
+        written = self._manifest()["files"]
+        return [
+            name
+            for name in self._file_names
+            if os.path.lexists(path := self.path / name)
+            and not (path.is_file() and _hash(path.read_bytes()) in written.get(name, []))
+        ]
+
+    def write(self, files: Mapping[str, bytes]) -> list[str]:
+        """Put each file in place whole, the summary last. Returns the names of those left as the user made them."""
+        kept = self.users_files()
+        if kept and not self.is_same_run:
+            raise self._in_the_way(kept[0])
+        incoming = {name: files[name] for name in sorted(files, key=SUMMARY.__eq__) if name not in kept}
+        try:
+            staged = {name: self._stage(name, content) for name, content in incoming.items()}
+            if SUMMARY not in kept and list(incoming) != [SUMMARY]:
+                (self.path / SUMMARY).unlink(missing_ok=True)
+            # Old and new hashes both stand while the files change over, so that after a crash all are known as ours.
+            hashes = self._manifest()["files"]
+            new_hashes = {name: [_hash(content)] for name, content in incoming.items()}
+            self._save_manifest(hashes | {name: hashes.get(name, []) + new for name, new in new_hashes.items()})
+            for name, path in staged.items():
+                path.replace(self.path / name)
+            self._save_manifest(hashes | new_hashes)
+        except OSError as error:
+            raise GclrError(f"Cannot write to {self.path}: {error.strerror}.") from error
+        self._overwrite = False
+        return kept
+
+    def _check(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise GclrError(f"{self.path} is a file; --out takes a folder.")
+        if self.is_same_run or not self.path.exists():
+            return
+        if in_the_way := self.users_files():
+            raise self._in_the_way(in_the_way[0])
+        if self._overwrite:
+            return
+        if self._manifest()["fingerprint"] is not None:
+            raise GclrError(
+                f"{self.path} holds a run with other input or settings. Add --overwrite, or choose another --out."
+            )
+        if any(not entry.name.startswith(".") for entry in self.path.iterdir()):
+            raise GclrError(
+                f"{self.path} holds files that are not a gclr run. Choose another --out, "
+                "or add --overwrite to write beside them."
+            )
+
+    def _in_the_way(self, name: str) -> GclrError:
+        return GclrError(
+            f"{self.path / name} was edited or put there by you, and is never replaced. "
+            "Move it away, or choose another --out."
+        )
+
+    def _manifest(self) -> dict[str, Any]:
+        if not self._manifest_path.exists():
+            return {"fingerprint": None, "files": {}}
+        try:
+            manifest = json.loads(self._manifest_path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise GclrError(f"Cannot read {self._manifest_path}: {error}. Choose another --out.") from error
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise GclrError(f"{self.path} was written by a newer gclr. Upgrade, or choose another --out.")
+        return manifest
+
+    def _save_manifest(self, hashes: Mapping[str, list[str]]) -> None:
+        manifest = {"format_version": FORMAT_VERSION, "fingerprint": self._fingerprint, "files": hashes}
+        self._stage("manifest.json", json_bytes(manifest)).replace(self._manifest_path)
+
+    def _stage(self, name: str, content: bytes) -> Path:
+        path = self.path / _STATE / f"{name}.incoming"
+        with path.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        return path
+
+
+def json_bytes(value: Any) -> bytes:
+    return (json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

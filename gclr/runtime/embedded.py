@@ -1,0 +1,80 @@
+"""A private Ray for one machine: loopback only, no telemetry, no metadata look-ups, and nothing left running."""
+
+import logging
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from unittest import mock
+
+import psutil
+
+from gclr.runtime.environment import environment
+
+_PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # selects loopback on Linux too
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",  # or Ray reports that reporting is off
+    "RAY_AUTH_MODE": "token",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo0" if psutil.MACOS else "lo",
+}
+# Ray keeps its token for the life of the process, so every embedded Ray of this process shares one.
+_TOKEN = secrets.token_hex(32)
+_MARK = "GCLR_EMBEDDED_RAY"
+
+
+@contextmanager
+def embedded_ray(worker_environment: Mapping[str, str]) -> Iterator[None]:
+    # Under /tmp because socket paths must be short, and a Mac's own temporary folder is not.
+    with (
+        tempfile.TemporaryDirectory(prefix="gclr-", dir="/tmp", ignore_cleanup_errors=True) as scratch,
+        environment({**_PRIVATE, "RAY_AUTH_TOKEN": _TOKEN, "RAY_TMPDIR": scratch}),
+    ):
+        import ray
+        from ray._private import ray_constants
+        from ray._raylet import AuthenticationTokenLoader
+
+        # Ray asks the clouds' metadata addresses where it runs, unless it finds this file in its home folder.
+        Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")
+        real_home = str(Path.home())
+        AuthenticationTokenLoader.instance().reset_cache()
+        # The constant was fixed at import, which in a notebook may have been long before.
+        with mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+            try:
+                with environment({"HOME": scratch, _MARK: scratch}):
+                    ray.init(
+                        address="local",
+                        include_dashboard=False,
+                        log_to_driver=False,
+                        logging_level=logging.ERROR,
+                        runtime_env={"env_vars": {**worker_environment, "HOME": real_home}},
+                    )
+                yield
+            finally:
+                started = _processes_of(scratch)
+                try:
+                    ray.shutdown()
+                finally:
+                    _end(started | _processes_of(scratch))
+                    AuthenticationTokenLoader.instance().reset_cache()
+
+
+def _processes_of(scratch: str) -> set[psutil.Process]:
+    """This Ray's processes and no others: those that inherited its mark, and their descendants."""
+    found: set[psutil.Process] = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid != os.getpid() and process.environ().get(_MARK) == scratch:
+                found |= {process, *process.children(recursive=True)}
+    return found
+
+
+def _end(processes: set[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(processes, timeout=2)

@@ -1,0 +1,94 @@
+"""The machines that a run uses: a cluster that it attaches to, or an embedded Ray."""
+
+import logging
+import os
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+import joblib
+import torch
+
+from gclr.errors import GclrError, first_line
+from gclr.runtime.embedded import embedded_ray
+
+WORKER_ENVIRONMENT = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+}
+
+
+class RayCluster:
+    """Connects on first use, so that a run which finds everything in its caches never starts Ray."""
+
+    def __init__(self, address: str | None = None) -> None:
+        self._address = address or os.environ.get("RAY_ADDRESS")  # set inside a Ray job
+        self.attached = self._address is not None or _connected()
+        self._resources = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def connect(self) -> None:
+        if _connected():
+            return
+        if self._address is None:
+            self._resources.enter_context(embedded_ray(WORKER_ENVIRONMENT))
+            return
+        import ray
+
+        self._resources.callback(ray.shutdown)
+        try:
+            ray.init(self._address, log_to_driver=False, logging_level=logging.ERROR)
+        except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+            raise GclrError(f"Cannot attach to Ray at {self._address}: {first_line(error)}") from error
+
+    def uses_gpus(self, device: str) -> bool:
+        """For the `device` setting. A cluster whose GPU workers have scaled to zero shows none: that needs `gpu`."""
+        if device != "auto":
+            if device == "gpu" and not self.attached and not torch.cuda.is_available():
+                raise GclrError("The setting device is 'gpu', but this machine has no CUDA device.")
+            return device == "gpu"
+        return self.total("GPU") > 0 if self.attached else torch.cuda.is_available()
+
+    def total(self, resource: str) -> int:
+        import ray
+
+        self.connect()
+        return int(ray.cluster_resources().get(resource, 0))
+
+    def check_output(self, folder: Path) -> None:
+        """A job's working folder is a temporary copy: results written there would vanish with it."""
+        if not self.attached:
+            return
+        import ray
+
+        self.connect()
+        temporary = Path(ray._private.worker.global_worker.node.get_temp_dir_path()).resolve()
+        if folder.resolve().is_relative_to(temporary):
+            raise GclrError(
+                f"{folder.resolve()} is in Ray's temporary folder and would not outlast the job; "
+                "give --out a path on shared storage."
+            )
+
+
+def use_all_cores() -> None:
+    """Ray limits a worker to one thread for each CPU that it reserves, and engines reserve none."""
+    cores = joblib.cpu_count(only_physical_cores=True)
+    os.environ["OMP_NUM_THREADS"] = str(cores)
+    torch.set_num_threads(cores)
+
+
+def hide_gpus() -> None:
+    """Ray shows every GPU to a worker that reserved none, and an engine may be filling them."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+def _connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()

@@ -1,0 +1,65 @@
+"""Stream texts through sentence encoders with Ray Data."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gclr.errors import GclrError, first_line
+from gclr.graph.encoder import EncoderSpec, SentenceEncoder
+from gclr.runtime.ray_cluster import RayCluster, hide_gpus, use_all_cores
+
+_TEXTS_PER_BLOCK = 256
+
+
+class _EncodeBlock:
+    def __init__(self, spec: EncoderSpec, on_gpu: bool, whole_machine: bool) -> None:
+        if not on_gpu:
+            hide_gpus()
+        if whole_machine:
+            use_all_cores()
+        self._spec = spec
+        self._encoder: SentenceEncoder | None = None
+
+    def __call__(self, block: dict[str, Any]) -> dict[str, Any]:
+        # Loaded here, because Ray Data answers an error in the constructor by restarting the actor.
+        self._encoder = self._encoder or SentenceEncoder(self._spec)
+        return {"position": block["position"], "vector": self._encoder.encode(block["text"].tolist())}
+
+
+def encode_texts(
+    ray_cluster: RayCluster, on_gpu: bool, spec: EncoderSpec, texts: Sequence[str]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    ray_cluster.connect()
+    import ray.data
+
+    _silence(ray.data.DataContext.get_current())
+    table = pa.table({"position": np.arange(len(texts)), "text": pa.array(texts, pa.large_string())})
+    blocks = [table.slice(at, _TEXTS_PER_BLOCK) for at in range(0, len(table), _TEXTS_PER_BLOCK)]
+    # On one machine, one encoder on all cores is as fast as one a core, and loads once.
+    whole_machine = not on_gpu and not ray_cluster.attached
+    workers = 1 if whole_machine else max(1, min(len(blocks) // 4, ray_cluster.total("GPU" if on_gpu else "CPU")))
+    vectors = ray.data.from_arrow(blocks).map_batches(
+        _EncodeBlock,
+        fn_constructor_args=(spec, on_gpu, whole_machine),
+        batch_size=None,
+        compute=ray.data.ActorPoolStrategy(min_size=1, max_size=workers),
+        num_cpus=1,
+        num_gpus=int(on_gpu),
+        max_restarts=-1 if ray_cluster.attached else 0,  # machines come and go; here, a crash would only repeat
+    )
+    try:
+        for block in vectors.iter_batches(batch_size=None):
+            yield block["position"], block["vector"]
+    except ray.exceptions.RayError as error:
+        raise GclrError(
+            f"The encoder {spec.name} failed: {first_line(getattr(error, 'cause', None) or error)}"
+        ) from error
+
+
+def _silence(context: Any) -> None:
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)

@@ -1,0 +1,107 @@
+"""Run a function over jobs as Ray Tune trials, and hand back what each returns."""
+
+import logging
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from gclr.errors import GclrError, first_line
+from gclr.progress import Progress
+from gclr.runtime.environment import environment
+from gclr.runtime.ray_cluster import RayCluster, hide_gpus
+
+_TUNE = {
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Ctrl-C must end the run, not shrink it
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "RAY_AIR_NEW_OUTPUT": "0",
+}
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[Result]):
+    result: Result | None = None
+    error: str | None = None
+
+
+def run_trials(
+    ray_cluster: RayCluster,
+    function: Callable[..., Result],
+    jobs: Sequence[tuple[Any, ...]],
+    progress: Progress,
+    *,
+    on_gpu: bool = False,
+    on_outcome: Callable[[int, Outcome[Result]], None] = lambda _index, _outcome: None,
+) -> list[Outcome[Result]]:
+    """One trial of `function(*job)` a job. An argument that several jobs share is stored and sent once."""
+    if not jobs:
+        return []
+    ray_cluster.connect()
+    import ray
+    from ray import tune
+    from ray.util.queue import Queue
+
+    # Results travel through an actor, not as checkpoints: no shared storage is needed, and no pickle is stored.
+    mailbox = Queue(actor_options={"num_cpus": 0})
+    distinct = {id(argument): argument for job in jobs for argument in job}
+    stored = {key: ray.put(argument) for key, argument in distinct.items()}
+    references = [[stored[id(argument)] for argument in job] for job in jobs]
+    outcomes: dict[int, Outcome[Result]] = {}
+
+    def record(index: int, outcome: Outcome[Result]) -> None:
+        if index not in outcomes:
+            outcomes[index] = outcome
+            on_outcome(index, outcome)
+            progress.update(len(outcomes), len(jobs), "trials")
+
+    def trial(config: dict[str, int]) -> None:
+        if not on_gpu:
+            hide_gpus()
+        try:
+            outcome = Outcome(function(*ray.get(references[config["job"]])))
+        except Exception as error:
+            kind = "" if isinstance(error, GclrError) else f"{type(error).__name__}: "
+            outcome = Outcome(error=kind + first_line(error))
+        mailbox.put((config["job"], outcome))
+
+    class Collect(tune.Callback):
+        def on_trial_complete(self, *_: Any, **__: Any) -> None:
+            while not mailbox.empty():
+                record(*mailbox.get())
+
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    with tempfile.TemporaryDirectory(prefix="gclr-tune-", ignore_cleanup_errors=True) as storage, environment(_TUNE):
+        grid = tune.Tuner(
+            tune.with_resources(trial, {"cpu": 1, "gpu": int(on_gpu)}),
+            param_space={"job": tune.grid_search(list(range(len(jobs))))},
+            tune_config=tune.TuneConfig(reuse_actors=True),
+            run_config=tune.RunConfig(
+                storage_path=storage,
+                verbose=0,
+                callbacks=[Collect()],
+                failure_config=tune.FailureConfig(max_failures=2),  # lost workers; a job's own error is not retried
+            ),
+        ).fit()
+    Collect().on_trial_complete()
+    mailbox.shutdown(force=True)
+    lost = first_line(getattr(grid.errors[0], "cause", None) or grid.errors[0]) if grid.errors else "it did not finish"
+    for index in range(len(jobs)):
+        record(index, Outcome(error=lost))
+    return [outcomes[index] for index in range(len(jobs))]
+
+
+def send_source_of(user_class: type) -> None:
+    """Workers cannot import a module that exists only beside the driver, so its code travels with the trials."""
+    from ray import cloudpickle
+
+    cloudpickle.register_pickle_by_value(sys.modules[user_class.__module__.partition(".")[0]])
+
+
+def results_of(outcomes: Sequence[Outcome[Result]], what: str) -> list[Result]:
+    """All results, or an error: Tune itself returns normally when trials fail."""
+    if errors := [outcome.error for outcome in outcomes if outcome.error is not None]:
+        raise GclrError(f"{what} failed in {len(errors)} of {len(outcomes)} trials: {errors[0]}")
+    return [outcome.result for outcome in outcomes if outcome.result is not None]

@@ -1,0 +1,133 @@
+"""One `cluster` run on a workbench: its checks, its oracle and its names. Sweeps drive many of these."""
+
+import inspect
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from gclr.clustering.final_names import named_by_table, still_fitting
+from gclr.clustering.gnn.registry import network_class
+from gclr.clustering.naming import Namer, complete_codebook
+from gclr.clustering.profiles import Profile, profile_clusters
+from gclr.clustering.questions import Questioner, calls_per_node
+from gclr.clustering.refinement import Oracle, Refinement, round_budgets
+from gclr.clustering.templates import load_templates
+from gclr.codebook import Codebook, Concept
+from gclr.errors import GclrError
+from gclr.feedback.answer_table import read_answer_table
+from gclr.settings import BUILT_IN_METHODS, ClusterSettings
+from gclr.store import content_key
+from gclr.workflows.workbench import Workbench
+
+_CPU_CHARACTERS, _GPU_CHARACTERS = 200, 2000
+
+
+class ClusterRun:
+    """Making one checks everything that can be checked cheaply. The heavy work waits until it is asked for."""
+
+    def __init__(self, bench: Workbench, settings: ClusterSettings) -> None:
+        self.bench, self.graph, self.settings = bench, bench.graph, settings
+        if settings.k is not None and settings.k > len(self.graph):
+            raise GclrError(f"k is {settings.k}, but the graph has only {len(self.graph):,} nodes.")
+        self.table = read_answer_table(settings.answers, self.graph) if settings.answers else None
+        self._templates = load_templates(settings.templates)
+        self._own_network = None if settings.method in BUILT_IN_METHODS else network_class(settings.method)
+        self.encoder_spec = bench.encoder_spec(settings)
+        self.model_spec = bench.model_spec(settings)
+        self.model = bench.model(settings)
+        self.questioner: Questioner | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        """The settings, and the content of whatever they name. Hardware is left out, so a run can move."""
+        settings = self.settings
+        files = sorted(settings.templates.glob("*.jinja")) if settings.templates else []
+        if self._own_network and (source := getattr(inspect.getmodule(self._own_network), "__file__", None)):
+            files.append(Path(source))
+        return content_key(
+            settings.model_dump(mode="json", exclude_defaults=True, exclude={"answers", "templates", "max_replicas"}),
+            [spec and (spec.name, spec.revision) for spec in (self.encoder_spec, self.model_spec)],
+            [(path.name, path.read_bytes().hex()) for path in files],
+            self.table and sorted(self.table.labels.items()),
+        )
+
+    @cached_property
+    def round_budgets(self) -> list[int]:
+        if self.table is None and self.model is None:
+            return []
+        candidates = self.table.candidates if self.table else self.graph.nodes_with_text()
+        return round_budgets(self.settings, len(self.graph), len(candidates))
+
+    @cached_property
+    def refinement(self) -> Refinement:
+        return Refinement(self.bench.views(self.settings), self.bench.start(self.settings), self.settings)
+
+    def plan(self) -> str:
+        asked, k = sum(self.round_budgets), self.refinement.probabilities.shape[1]
+        naming = f"up to {(3 if self.settings.refine_names else 2) * k} calls to name the clusters"
+        if self.model_spec is None:
+            return (
+                f"Plan: no model calls; {asked:,} rows of the answers table." if self.table else "Plan: no model calls."
+            )
+        if self.table or not asked:
+            return f"Plan for {self.model_spec.name}: {naming}."
+        questions = f"{asked * calls_per_node(self.settings):,} calls about {asked:,} nodes"
+        return f"Plan for {self.model_spec.name}: {questions}, and {naming} (again if feedback changes them)."
+
+    def ask(self, count: int) -> None:
+        oracle = self._oracle()
+        with self.bench.progress.stage("ask about nodes"):
+            self.refinement.ask(oracle, count)
+
+    def final_codebook(self) -> tuple[Codebook, list[Profile]]:
+        profiles = self._profiles(self.refinement.probabilities)
+        settled = named_by_table(self.refinement)
+        if self.questioner is not None and self.settings.prompt == "concepts":
+            settled = still_fitting(self.questioner.codebook, self.refinement)
+        return self._name(profiles, settled), profiles
+
+    def _oracle(self) -> Oracle:
+        if self.table is not None:
+            return self.table
+        if self.questioner is None:
+            assert self.model is not None, "a run without an oracle has no rounds"
+            profiles = self._profiles(self.refinement.start_probabilities)
+            codebook = (
+                self._name(profiles, {}) if self.settings.prompt == "concepts" else complete_codebook(profiles, {})
+            )
+            self.questioner = Questioner(
+                self.graph,
+                self.refinement.views,
+                self.model,
+                self._templates,
+                self.settings,
+                self._document_characters,
+                codebook,
+                profiles,
+            )
+        return self.questioner
+
+    def _profiles(self, probabilities: np.ndarray) -> list[Profile]:
+        with self.bench.progress.stage("find keywords"):
+            return profile_clusters(self.graph, probabilities, self.refinement.embedding)
+
+    def _name(self, profiles: list[Profile], settled: dict[int, Concept]) -> Codebook:
+        if self.model is None:
+            return complete_codebook(profiles, settled)
+        settings = self.settings
+        namer = Namer(
+            self.graph,
+            self.model,
+            self._templates,
+            settings.about,
+            self._document_characters // 3,
+            settings.refine_names,
+        )
+        with self.bench.progress.stage("name the clusters"):
+            return complete_codebook(profiles, settled | namer.propose(profiles, settled))
+
+    @property
+    def _document_characters(self) -> int:
+        on_gpu = self.model_spec is not None and self.model_spec.on_gpu
+        return self.settings.document_characters or (_GPU_CHARACTERS if on_gpu else _CPU_CHARACTERS)

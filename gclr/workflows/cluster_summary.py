@@ -1,0 +1,86 @@
+"""The content of a cluster run's summary.json."""
+
+import platform
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib import metadata
+from typing import Any
+
+from gclr.clustering.metrics import all_scores, answer_scores
+from gclr.clustering.profiles import Profile
+from gclr.codebook import Codebook
+from gclr.llm.model import Usage
+from gclr.runs import FORMAT_VERSION
+from gclr.workflows.cluster_run import ClusterRun
+
+_PACKAGES = (
+    "gclr",
+    "ray",
+    "torch",
+    "torch-geometric",
+    "transformers",
+    "sentence-transformers",
+    "scikit-learn",
+    "scipy",
+)
+
+
+def summarise(run: ClusterRun, codebook: Codebook, profiles: Sequence[Profile]) -> dict[str, Any]:
+    graph, refinement, settings = run.graph, run.refinement, run.settings
+    link_weight = refinement.views.link_weight
+    return {
+        "format_version": FORMAT_VERSION,
+        "command": "cluster",
+        "settings": settings.model_dump(mode="json"),
+        "versions": {"python": platform.python_version()} | {name: _version(name) for name in _PACKAGES},
+        "graph": {"nodes": len(graph), "edges": asdict(graph.edge_counts)},
+        "k": len(profiles),
+        "k_candidates": [] if settings.k else [asdict(each) for each in run.bench.cluster_counts(settings)],
+        "features": {"encoder": run.encoder_spec and asdict(run.encoder_spec), "encoded": run.bench.texts_encoded},
+        "links": {"weight": link_weight, "verdict": _links_verdict(run, link_weight)},
+        "trust": asdict(refinement.trust),
+        "members": [asdict(member) for member in refinement.members],
+        "moved": int((refinement.clusters != refinement.start_clusters).sum()),
+        "clusters": [
+            {"cluster": cluster, **concept.model_dump(), "size": profile.size, "keywords": list(profile.keywords)}
+            for cluster, (concept, profile) in enumerate(zip(codebook.classes, profiles, strict=True))
+        ],
+        "metrics": {
+            "start": all_scores(refinement.start_clusters, graph.adjacency, graph.given_labels),
+            "final": all_scores(refinement.clusters, graph.adjacency, graph.given_labels),
+            "answers": answer_scores(refinement.answers, refinement.start_clusters, graph.given_labels),
+        },
+        "llm": {
+            "model": run.model_spec and asdict(run.model_spec),
+            "asked": len(refinement.answers),
+            "answered": len(refinement.answers.given()),
+            **asdict(run.model.usage if run.model else Usage()),
+            "engine_loads": run.bench.engine_loads,
+        },
+        "timings": {stage: round(seconds, 3) for stage, seconds in run.bench.progress.seconds.items()},
+    }
+
+
+def as_reused(summary: dict[str, Any]) -> dict[str, Any]:
+    """`llm` counts this invocation, which called nothing; what the result first cost moves to `llm_first_run`."""
+    first = summary.get("llm_first_run", summary["llm"])
+    usage = Usage(cached=first["calls"] + first["cached"] - first["failed"])
+    features = summary["features"] | {"encoded": 0}
+    return summary | {"llm": first | asdict(usage) | {"engine_loads": 0}, "llm_first_run": first, "features": features}
+
+
+def _links_verdict(run: ClusterRun, weight: float) -> str:
+    if run.graph.adjacency.nnz == 0:
+        return "There are no links, so the text alone made the start."
+    if run.settings.link_weight is not None:
+        return f"The links were given the weight that you set, {weight:g}."
+    if weight == 0:
+        return "The links did not sharpen the groups in the text, so the start ignored them."
+    return (
+        f"The links agree with the text {'and were relied on' if weight > 0.8 else 'in part, and were used in part'}."
+    )
+
+
+def _version(package: str) -> str | None:
+    """None for gclr itself when it runs uninstalled, from a job's working folder."""
+    return next((found.version for found in metadata.distributions(name=package)), None)

@@ -1,0 +1,34 @@
+"""`gclr prompt`: what the model was sent, to the token, and what it answered."""
+
+import json
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from gclr.errors import GclrError
+from gclr.llm.requests import Choose
+from gclr.llm.spec import ModelSpec
+from gclr.llm.tokens import PromptEncoder
+from gclr.llm.transcript import TRANSCRIPT, read_transcript
+from gclr.runs import SUMMARY
+
+
+def sent_prompts(folder: Path, subject: str | None) -> Iterator[str]:
+    """The exchanges about a node's id or about "cluster N"; with no subject, those about the first node asked."""
+    if not (folder / SUMMARY).is_file() or not (folder / TRANSCRIPT).is_file():
+        raise GclrError(f"{folder} holds no finished gclr run.")
+    history = list(read_transcript(folder / TRANSCRIPT))
+    if not history:
+        raise GclrError(f"The run in {folder} used no model.")
+    example = next((each for each in history if isinstance(each.request, Choose)), history[0]).subject
+    chosen = [exchange for exchange in history if exchange.subject == (subject or example)]
+    if not chosen:
+        raise GclrError(f"The model was not asked about {subject!r}. It was asked about {example!r}, for one.")
+    encoder = PromptEncoder.of(ModelSpec(**json.loads((folder / SUMMARY).read_bytes())["llm"]["model"]))
+    for exchange in chosen:
+        request, answer = exchange.request, exchange.answer
+        tokens = encoder.encode_choose(request)[0] if isinstance(request, Choose) else encoder.encode_write(request)
+        if isinstance(request, Choose) and answer is not None:
+            scored = zip(request.options, answer, strict=True)
+            answer = "\n".join(f"{math.exp(score):6.1%}  {option}" for option, score in scored)
+        yield f"── sent, about {exchange.subject} ──\n{encoder.decode(tokens)}\n── answer ──\n{answer or 'failed'}\n"

@@ -1,0 +1,156 @@
+"""What runs on one graph share: Ray, engines, caches, and each stage's result, computed once."""
+
+import functools
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from gclr.clustering.cluster_count import Candidate, rank_cluster_counts
+from gclr.clustering.diffusion_start import DiffusionStart
+from gclr.clustering.gnn.registry import network_class
+from gclr.clustering.gnn.start import GnnStart
+from gclr.feedback.finetune import Start
+from gclr.graph.encoder import EncoderSpec, embed, resolve_encoder
+from gclr.graph.graph import Graph
+from gclr.graph.views import Views, build_views, node_features
+from gclr.graph.words import count_words
+from gclr.llm.model import LanguageModel
+from gclr.llm.spec import ModelSpec, resolve_spec
+from gclr.progress import Progress
+from gclr.runtime.engine_pool import EnginePool
+from gclr.runtime.ray_cluster import RayCluster
+from gclr.runtime.streams import encode_texts
+from gclr.runtime.trials import Outcome, results_of, run_trials, send_source_of
+from gclr.settings import BUILT_IN_METHODS, ClusterSettings
+from gclr.store import Store
+
+
+def cache_folder(chosen: str | Path | None) -> Path:
+    default = os.environ.get("GCLR_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "gclr"
+    return Path(chosen or default).expanduser()
+
+
+class Workbench:
+    def __init__(self, graph: Graph, ray_cluster: RayCluster, cache: Path, progress: Progress) -> None:
+        self.graph, self.ray_cluster, self.progress = graph, ray_cluster, progress
+        self.texts_encoded = 0
+        self._cache = cache
+        self._features: dict[str | None, np.ndarray] = {}
+        self._views: dict[tuple[Any, ...], Views] = {}
+        self._counts: dict[tuple[Any, ...], list[Candidate]] = {}
+        self._starts: dict[tuple[Any, ...], Outcome[Start]] = {}
+        self._pools: dict[ModelSpec, EnginePool] = {}
+        self._resources = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._resources.__exit__(*error)
+
+    def views(self, settings: ClusterSettings) -> Views:
+        if (key := _views_key(settings)) not in self._views:
+            if settings.encoder not in self._features:
+                self._features[settings.encoder] = self._node_features(settings)
+            with self.progress.stage("weigh the links"):
+                self._views[key] = build_views(
+                    self.graph.adjacency, self._features[settings.encoder], settings.link_weight
+                )
+        return self._views[key]
+
+    def cluster_counts(self, settings: ClusterSettings) -> list[Candidate]:
+        """The chosen number of clusters, then its runners-up."""
+        if (key := _views_key(settings)) not in self._counts:
+            views = self.views(settings)
+            with self.progress.stage("choose the number of clusters"):
+                self._counts[key] = rank_cluster_counts(views)
+        return self._counts[key]
+
+    def start(self, settings: ClusterSettings) -> Start:
+        self.train_starts([settings])
+        return results_of([self._starts[self._start_key(settings)]], "Training the start")[0]
+
+    def train_starts(self, all_settings: Sequence[ClusterSettings]) -> None:
+        """GNNs train side by side, as trials. The default start is too quick to be worth one."""
+        missing = {key: each for each in all_settings if (key := self._start_key(each)) not in self._starts}
+        for key, settings in missing.items():
+            if settings.method == "diffusion":
+                views, k = self.views(settings), self._k(settings)
+                with self.progress.stage("find the starting clusters"):
+                    self._starts[key] = Outcome(DiffusionStart.fit(views, k, settings.seed))
+        if gnns := {key: each for key, each in missing.items() if each.method != "diffusion"}:
+            jobs = [
+                (self.views(each), network_class(each.method), self._k(each), each.epochs, each.seed)
+                for each in gnns.values()
+            ]
+            with self.progress.stage("train the GNN"):
+                self._starts.update(zip(gnns, self.trials(GnnStart.fit, jobs, list(gnns.values())), strict=True))
+
+    def trials(
+        self, function: Any, jobs: Sequence[tuple[Any, ...]], all_settings: Sequence[ClusterSettings], **options: Any
+    ) -> list[Outcome[Any]]:
+        """One Tune trial of `function(*job)` a job. Only GNNs are worth a GPU, and engines give theirs up for them."""
+        for method in {each.method for each in all_settings} - set(BUILT_IN_METHODS):
+            send_source_of(network_class(method))
+        on_gpu = any(each.method != "diffusion" and self.ray_cluster.uses_gpus(each.device) for each in all_settings)
+        if on_gpu:
+            self._release_engines()
+        return run_trials(self.ray_cluster, function, jobs, self.progress, on_gpu=on_gpu, **options)
+
+    def model_spec(self, settings: ClusterSettings) -> ModelSpec | None:
+        return resolve_spec(settings, self.ray_cluster.uses_gpus(settings.device)) if settings.uses_model else None
+
+    def model(self, settings: ClusterSettings) -> LanguageModel | None:
+        """A fresh count of usage, on engines and a cache that all runs share."""
+        if (spec := self.model_spec(settings)) is None:
+            return None
+        if spec not in self._pools:
+            pool = EnginePool(self.ray_cluster, spec, settings.max_replicas, self.progress)
+            self._pools[spec] = self._resources.enter_context(pool)
+
+        def engine(requests: Any) -> Any:
+            self._release_engines(keep=spec)  # two models at once may not fit
+            return self._pools[spec](requests)
+
+        return LanguageModel(engine, asdict(spec), Store(self._cache / "answers.sqlite"), self.progress)
+
+    @property
+    def engine_loads(self) -> int:
+        return sum(pool.loads for pool in self._pools.values())
+
+    def encoder_spec(self, settings: ClusterSettings) -> EncoderSpec | None:
+        if settings.encoder == "tfidf" or (settings.encoder is None and self.graph.embedding is not None):
+            return None
+        return resolve_encoder(settings.encoder, self.ray_cluster.uses_gpus(settings.device))
+
+    def _node_features(self, settings: ClusterSettings) -> np.ndarray:
+        if settings.encoder is None and self.graph.embedding is not None:
+            return node_features(None, self.graph.embedding)
+        texts, vectors = self.graph.texts(), None
+        with self.progress.stage("encode the texts"):
+            if (spec := self.encoder_spec(settings)) is not None:
+                self._release_engines()
+                stream = functools.partial(encode_texts, self.ray_cluster, self.ray_cluster.uses_gpus(settings.device))
+                vectors, encoded = embed(texts, spec, stream, Store(self._cache / "features.sqlite"), self.progress)
+                self.texts_encoded += encoded
+            return node_features(count_words(texts), vectors)
+
+    def _k(self, settings: ClusterSettings) -> int:
+        return settings.k or self.cluster_counts(settings)[0].k
+
+    def _start_key(self, settings: ClusterSettings) -> tuple[Any, ...]:
+        return (*_views_key(settings), settings.method, self._k(settings), settings.epochs, settings.seed)
+
+    def _release_engines(self, keep: ModelSpec | None = None) -> None:
+        for spec, pool in self._pools.items():
+            if spec != keep:
+                pool.release()
+
+
+def _views_key(settings: ClusterSettings) -> tuple[Any, ...]:
+    return settings.encoder, settings.link_weight

@@ -1,0 +1,1 @@
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
