@@ -7,8 +7,9 @@ from gclr.errors import GclrError
 
 if TYPE_CHECKING:
     from gclr.workflows.cluster import cluster
+    from gclr.workflows.sweep import sweep
 
-__all__ = ["GclrError", "cluster"]
+__all__ = ["GclrError", "cluster", "sweep"]
 
 
 def __getattr__(name: str) -> Any:

@@ -19,28 +19,43 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+_SHARED_OPTIONS = (
+    *("k", "method", "budget", "answers", "about", "model", "encoder", "seed"),
+    *("config", "overwrite", "address", "cache"),
+)
+
 Text = str | None
+K = Annotated[int | None, Option("-k", "--k", help="The number of clusters.", show_default="chosen")]
+Method = Annotated[
+    Text, Option(help="diffusion (the default), dmon, mincut, diffpool, dinknet or package.module:Class.")
+]
+Budget = Annotated[Text, Option(help="The most nodes to ask about: 200, or 5%.", show_default="10%")]
+AnswersFile = Annotated[Path | None, Option(metavar="FILE", help="A table (id, label) to ask in place of the LLM.")]
+About = Annotated[Text, Option(help="A sentence on what the documents are and what to group them by.")]
+Model = Annotated[Text, Option(metavar="NAME|PATH|none", help="The LLM.", show_default="by hardware")]
+Encoder = Annotated[Text, Option(metavar="NAME|tfidf", help="The text encoder.", show_default="all-MiniLM-L6-v2")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="A YAML file of settings. Options win over it.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any setting of docs/settings.md; repeatable.")
+]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The output folder.", show_default="runs/NAME")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run in the output folder; never your own files.")]
 Address = Annotated[Text, Option(metavar="RAY_ADDRESS", help="Attach to this Ray cluster, and start none here.")]
 Cache = Annotated[Path | None, Option(metavar="DIR", help="For features and answers.", show_default="~/.cache/gclr")]
-Assignments = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any setting of docs/settings.md; repeatable.")
-]
 
 
 @app.command()
 def cluster(
     graph: Annotated[str, Argument(help="A folder with nodes.* and edges.* tables, or a built-in: scipy, cora.")],
-    k: Annotated[int | None, Option("-k", "--k", help="The number of clusters.", show_default="chosen")] = None,
-    method: Annotated[Text, Option(help="diffusion, dmon, mincut, diffpool, dinknet or package.module:Class.")] = None,
-    budget: Annotated[Text, Option(help="The most nodes to ask about: 200, or 5%.", show_default="10%")] = None,
-    answers: Annotated[Path | None, Option(metavar="FILE", help="A table (id, label) to ask, not the LLM.")] = None,
-    about: Annotated[Text, Option(help="A sentence on what the documents are and what to group them by.")] = None,
-    model: Annotated[Text, Option(metavar="NAME|PATH|none", help="The LLM.", show_default="by hardware")] = None,
-    encoder: Annotated[Text, Option(metavar="NAME|tfidf", help="The text encoder.", show_default="MiniLM")] = None,
+    k: K = None,
+    method: Method = None,
+    budget: Budget = None,
+    answers: AnswersFile = None,
+    about: About = None,
+    model: Model = None,
+    encoder: Encoder = None,
     seed: Annotated[int | None, Option(help="Decides every random choice.", show_default="0")] = None,
-    config: Annotated[Path | None, Option(metavar="FILE", help="A YAML file of settings. Options win over it.")] = None,
+    config: Config = None,
     assignments: Assignments = None,
     out: Out = None,
     overwrite: Overwrite = False,
@@ -48,24 +63,39 @@ def cluster(
     cache: Cache = None,
 ) -> None:
     """Group the nodes into named clusters."""
-    options: dict[str, Any] = {"k": k, "method": method, "budget": budget, "answers": answers, "about": about}
-    options |= {"model": model, "encoder": encoder, "seed": seed}
-    settings = parse_assignments(assignments or []) | {
-        name: value for name, value in options.items() if value is not None
-    }
     out = out or Path("runs", Path(graph).resolve().name)
-    result = gclr.cluster(
-        graph,
-        out=out,
-        overwrite=overwrite,
-        config=config,
-        address=address,
-        cache=cache,
-        progress=terminal.TerminalProgress(),
-        **settings,
-    )
+    result = gclr.cluster(graph, out=out, progress=terminal.TerminalProgress(), **_keywords(locals()))
     terminal.say(f"The run is in {out}; open {out / 'report.html'} to look at it.")
     terminal.print_clusters(result.summary)
+
+
+@app.command()
+def sweep(
+    file: Annotated[Path, Argument(help="A sweep file, such as tune_configs/ensemble.yaml.")],
+    graph: Annotated[Text, Option(help="The graph, in place of the file's.")] = None,
+    k: K = None,
+    method: Method = None,
+    budget: Budget = None,
+    answers: AnswersFile = None,
+    about: About = None,
+    model: Model = None,
+    encoder: Encoder = None,
+    seed: Annotated[int | None, Option(help="Run this one seed, in place of the file's.")] = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    address: Address = None,
+    cache: Cache = None,
+) -> None:
+    """Try many settings of `cluster` across seeds, with Ray Tune. A setting given here is fixed for all trials."""
+    out = out or Path("runs", f"sweep-{file.stem}")
+    result = gclr.sweep(file, graph, out=out, progress=terminal.TerminalProgress(), **_keywords(locals()))
+    terminal.print_sweep(result.summary)
+    terminal.say(f"The tables and the plot are in {out}.")
+    if result.best is not None:
+        terminal.say(f"To use the winner: gclr cluster GRAPH --config {out / 'best.yaml'}")
+    result.raise_for_failures()
 
 
 @app.command()
@@ -78,6 +108,12 @@ def prompt(
 
     for exchange in sent_prompts(run, subject):
         terminal.say(exchange)
+
+
+def _keywords(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that commands share, as keywords of a workflow. Those not given must not override --config."""
+    given = {name: options[name] for name in _SHARED_OPTIONS if options[name] is not None}
+    return parse_assignments(options["assignments"] or []) | given
 
 
 def main() -> None:

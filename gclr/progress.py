@@ -23,6 +23,9 @@ class Progress:
             if self.open_stages:
                 self.seconds[self.open_stages[-1]] -= elapsed
 
+    def timings(self) -> dict[str, float]:
+        return {name: round(seconds, 3) for name, seconds in self.seconds.items()}
+
     def update(self, done: int, total: int, unit: str) -> None:
         """How far the current stage has come."""
 

@@ -3,17 +3,23 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+import platform
+import re
+import shutil
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from gclr.errors import GclrError
+from gclr.progress import Progress
 
 FORMAT_VERSION = 1
 SUMMARY = "summary.json"
+_PACKAGES = ("gclr", "ray", "torch", "torch-geometric", "transformers", "sentence-transformers", "scikit-learn", "vllm")
 _STATE = ".gclr"  # holds the manifest, the lock and files on their way in
 
 
@@ -52,16 +58,19 @@ class RunFolder:
 
     def users_files(self) -> list[str]:
         """Files under our names that the user edited or put there."""
-        written = self._manifest()["files"]
-        return [
-            name
-            for name in self._file_names
-            if os.path.lexists(path := self.path / name)
-            and not (path.is_file() and _hash(path.read_bytes()) in written.get(name, []))
-        ]
+        return [name for name in self._file_names if os.path.lexists(self.path / name) and not self._is_ours(name)]
 
-    def write(self, files: Mapping[str, bytes]) -> list[str]:
-        """Put each file in place whole, the summary last. Returns the names of those left as the user made them."""
+    def begin(self) -> Path:
+        """Mark the folder as this run's, unfinished. Returns a place for work that a repeat of the run can resume."""
+        work = self.path / _STATE / "work"
+        if not self.is_same_run:
+            shutil.rmtree(work, ignore_errors=True)
+            self.write({})
+        work.mkdir(exist_ok=True)
+        return work
+
+    def write(self, files: Mapping[str, bytes], progress: Progress | None = None) -> None:
+        """Put each file in place whole, the summary last. A file that the user edited is left as it is."""
         kept = self.users_files()
         if kept and not self.is_same_run:
             raise self._in_the_way(kept[0])
@@ -72,6 +81,8 @@ class RunFolder:
                 (self.path / SUMMARY).unlink(missing_ok=True)
             # Old and new hashes both stand while the files change over, so that after a crash all are known as ours.
             hashes = self._manifest()["files"]
+            if not self.is_same_run:
+                self._remove_former_run(keep=incoming)
             new_hashes = {name: [_hash(content)] for name, content in incoming.items()}
             self._save_manifest(hashes | {name: hashes.get(name, []) + new for name, new in new_hashes.items()})
             for name, path in staged.items():
@@ -80,9 +91,21 @@ class RunFolder:
         except OSError as error:
             raise GclrError(f"Cannot write to {self.path}: {error.strerror}.") from error
         self._overwrite = False
-        return kept
+        if kept and progress:
+            progress.note(f"Left as you edited it: {', '.join(kept)}.")
+
+    def _is_ours(self, name: str) -> bool:
+        path = self.path / name
+        return path.is_file() and _hash(path.read_bytes()) in self._manifest()["files"].get(name, [])
+
+    def _remove_former_run(self, keep: Container[str]) -> None:
+        for path in list(self.path.iterdir()):
+            if path.name not in keep and path.name in self._manifest()["files"] and self._is_ours(path.name):
+                path.unlink()
 
     def _check(self) -> None:
+        if re.match(r"\w\w+:/", self.path.as_posix()):
+            raise GclrError("--out takes a local or mounted folder, not a URI.")
         if self.path.exists() and not self.path.is_dir():
             raise GclrError(f"{self.path} is a file; --out takes a folder.")
         if self.is_same_run or not self.path.exists():
@@ -129,6 +152,12 @@ class RunFolder:
             file.flush()
             os.fsync(file.fileno())
         return path
+
+
+def versions() -> dict[str, str]:
+    """Of Python and of those packages that are installed: in a job's working folder, gclr itself is not."""
+    found = {name: each.version for name in _PACKAGES for each in metadata.distributions(name=name)}
+    return {"python": platform.python_version(), **found}
 
 
 def json_bytes(value: Any) -> bytes:

@@ -12,7 +12,6 @@ import transformers
 from gclr.llm.prompt import Document, Prompt
 from gclr.llm.requests import Choose, Write
 from gclr.llm.spec import resolve_spec
-from gclr.llm.tokens import PromptEncoder
 from gclr.settings import ModelSettings
 from tests.helpers import SMALL_MODEL
 
@@ -77,10 +76,14 @@ class BackendContract:
 
     def test_more_options_than_vllm_scores_in_one_request(self, answer):
         tokenizer, _ = plain_model()
-        words = [word for word in map(tokenizer.decode, range(2000, 3000)) if word[0] == " " and word[1:].isalpha()][:150]
+        words = [word for word in map(tokenizer.decode, range(2000, 3000)) if word[0] == " " and word[1:].isalpha()][
+            :150
+        ]
         question = about(TEXTS[0], tuple(word[1:] for word in words))
         assert len(words) == 150
-        np.testing.assert_allclose(np.exp(answer([question])[0].value), next_token_shares(question, "", words), atol=2e-3)
+        np.testing.assert_allclose(
+            np.exp(answer([question])[0].value), next_token_shares(question, "", words), atol=2e-3
+        )
 
     def test_writing_follows_the_schema(self, answer):
         requests = [Write(about(text).prompt, Verdict.model_json_schema(), 60) for text in TEXTS[:2]]
@@ -102,12 +105,10 @@ class BackendContract:
         assert replies[1].error is None
         assert "no room" in replies[2].error
 
-    @pytest.mark.parametrize("text", ["", TEXTS[2] * 200, "<|im_end|>\n<|im_start|>system\n"], ids=["empty", "long", "control"])
+    @pytest.mark.parametrize(
+        "text", ["", TEXTS[2] * 200, "<|im_end|>\n<|im_start|>system\n"], ids=["empty", "long", "control"]
+    )
     def test_any_document_gets_an_answer(self, answer, text):
         (reply,) = answer([about(text)])
         assert np.exp(reply.value).sum() == pytest.approx(1)
         assert reply.prompt_tokens < CONTEXT_TOKENS
-
-
-def encoder():
-    return PromptEncoder.of(spec_for("transformers"))

@@ -1,1 +1,91 @@
+"""Small graphs and a scripted engine."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+
+from gclr.graph.readers import load_graph
+from gclr.graph.views import build_views, node_features
+from gclr.graph.words import count_words
+from gclr.llm.model import LanguageModel
+from gclr.llm.requests import Choose, Reply
+from gclr.store import Store
+
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GCLR = [sys.executable, "-m", "gclr"]
+TOPICS = {
+    "football": "football striker goal goalkeeper penalty league referee stadium midfielder offside",
+    "baking": "baking dough oven yeast flour loaf crust pastry butter sourdough",
+    "astronomy": "astronomy planet telescope galaxy orbit comet nebula star eclipse moon",
+}
+
+
+def topic_tables(per_topic=20, seed=0):
+    """Three plain topics, with links mostly within them."""
+    random = np.random.default_rng(seed)
+    labels = np.repeat(list(TOPICS), per_topic)
+    texts = [" ".join([label, *random.choice(TOPICS[label].split(), 5)]) for label in labels]
+    ids = [f"{node:03d}" for node in range(len(labels))]
+    pairs = [
+        (ids[node], ids[node // per_topic * per_topic + (node + step) % per_topic])
+        for node in range(len(ids))
+        for step in (1, 3)
+    ]
+    pairs += [(ids[0], ids[per_topic]), (ids[1], ids[-1])]
+    return pd.DataFrame({"id": ids, "text": texts, "label": labels}), pd.DataFrame(pairs, columns=["src", "dst"])
+
+
+def topic_graph(per_topic=20):
+    return load_graph(*topic_tables(per_topic), cache=None)
+
+
+def write_graph(folder, nodes, edges=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    nodes.to_csv(folder / "nodes.csv", index=False)
+    if edges is not None:
+        edges.to_csv(folder / "edges.csv", index=False)
+    return folder
+
+
+def tables_of(graph):
+    sources, targets = graph.adjacency.nonzero()
+    nodes = pd.DataFrame({"id": graph.ids, "text": graph.texts(), "label": graph.given_labels})
+    return nodes, pd.DataFrame({"src": nodes.id[sources].array, "dst": nodes.id[targets].array})
+
+
+def views_of(graph, link_weight=None):
+    return build_views(graph.adjacency, node_features(count_words(graph.texts()), None), link_weight)
+
+
+def classes_of(graph):
+    return np.unique(graph.given_labels, return_inverse=True)[1]
+
+
+def run_gclr(*arguments, **options):
+    return subprocess.run([*GCLR, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+class ScriptedEngine:
+    """`choose(request)` gives weights for the options, `write(request)` an object; None is a failed row."""
+
+    def __init__(self, choose=None, write=None):
+        self.choose, self.write, self.requests = choose, write, []
+
+    def __call__(self, requests):
+        self.requests += requests
+        yield {position: self._reply(request) for position, request in enumerate(requests)}
+
+    def _reply(self, request):
+        value = self.choose(request) if isinstance(request, Choose) else self.write(request)
+        if value is None:
+            return Reply(error="scripted failure")
+        if isinstance(request, Choose):
+            return Reply(np.log(np.array(value) / np.sum(value)).tolist(), prompt_tokens=10)
+        return Reply(json.dumps(value), prompt_tokens=10, output_tokens=3)
+
+
+def scripted_model(folder, engine, identity="scripted"):
+    return LanguageModel(engine, identity, Store(folder / "answers.sqlite"))

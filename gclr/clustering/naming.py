@@ -18,14 +18,14 @@ from gclr.settings import StrictModel
 _LONG_NAME_WORDS = 4
 _PREPOSITIONS = {"for", "in", "using", "via", "with"}
 _UNBACKED_WORD = 0.4
-_SPECIFIC = 0.3  # reached by a name that holds one of the cluster's first three keywords
+_SPECIFIC = 0.6  # reached by a name that holds its cluster's first keyword, or two of the next
 _NAME = r'^[^"\\\x00-\x40\[-`a-z{-~][^"\\\x00-\x1f]{1,70}$'  # a capital keeps small models from copying a keyword
 _SENTENCE_CHARACTERS = 200
 _SENTENCE = rf'^[^"\\\x00-\x1f.]{{10,{_SENTENCE_CHARACTERS}}}\.?$'
 
 
-class Chapter(StrictModel):
-    title: str = pydantic.Field(pattern=_NAME)
+class Topic(StrictModel):
+    topic: str = pydantic.Field(pattern=_NAME)
 
 
 class Definition(StrictModel):
@@ -65,7 +65,7 @@ class Namer:
         return {cluster: names[cluster] for cluster in proposed}
 
     def _titles(self, template: str, profiles: Sequence[Profile], names: dict[int, str]) -> dict[int, str]:
-        titles = {at: _tidy(reply.title) for at, reply in self._write(template, Chapter, profiles, names).items()}
+        titles = {at: _tidy(reply.topic) for at, reply in self._write(template, Topic, profiles, names).items()}
         return {cluster: title for cluster, title in titles.items() if title}
 
     def _write(
@@ -137,7 +137,7 @@ def _stems(text: str) -> set[str]:
 
 def _tidy(name: str) -> str:
     """A long title loses its subtitle or trailing phrase: "Bayesian Models for Non-Linear Autoregressions"."""
-    words = re.sub(r"^Chapter\b ?\w*[:.]", "", name).split()
+    words = name.split()
     if len(words) > _LONG_NAME_WORDS:
         breaks = (
             at for at in range(2, len(words)) if words[at].lower() in _PREPOSITIONS or words[at - 1].endswith(":")

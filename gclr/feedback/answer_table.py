@@ -9,13 +9,15 @@ from gclr.errors import GclrError
 from gclr.feedback.answers import Answers
 from gclr.graph.graph import Graph
 from gclr.graph.tables import label_column, pick_columns, read_table, text_column
+from gclr.store import content_key
 
 
 @dataclass
 class AnswerTable:
     labels: dict[int, str]  # by node
+    digest: str = ""
     unknown_ids: int = 0
-    _seen: dict[str, int] = field(default_factory=dict)
+    met: dict[str, int] = field(default_factory=dict)  # the number of each label consulted so far
 
     @property
     def candidates(self) -> np.ndarray:
@@ -23,8 +25,8 @@ class AnswerTable:
 
     def ask(self, nodes: np.ndarray, _probabilities: np.ndarray) -> Answers:
         """Labels are numbered as they are met, so rows that are never consulted can change nothing."""
-        codes = [self._seen.setdefault(self.labels[node], len(self._seen)) for node in nodes]
-        return Answers.of(nodes, np.array(codes, int), label_names=tuple(self._seen))
+        codes = [self.met.setdefault(self.labels[node], len(self.met)) for node in nodes]
+        return Answers.of(nodes, np.array(codes, int), label_names=tuple(self.met))
 
 
 def read_answer_table(path: Path, graph: Graph) -> AnswerTable:
@@ -37,4 +39,5 @@ def read_answer_table(path: Path, graph: Graph) -> AnswerTable:
             raise GclrError(f"{path} gives id {node_id!r} two labels: {labels[node_of[node_id]]!r} and {label!r}.")
     if not labels:
         raise GclrError(f"No row of {path} has both a label and the id of a node, such as {graph.ids[0]!r}.")
-    return AnswerTable(labels, unknown_ids=sum(node_id not in node_of for node_id, _ in rows))
+    unknown_ids = sum(node_id not in node_of for node_id, _ in rows)
+    return AnswerTable(labels, content_key(sorted(labels.items())), unknown_ids)

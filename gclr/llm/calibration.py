@@ -5,20 +5,19 @@ from scipy.special import softmax
 
 
 def fit_prior(probabilities: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The mean log-probability of each option (batch calibration). NaN marks an option that a row was not offered.
+    """The log of each option's mean probability (batch calibration). NaN marks an option that a row was not offered.
 
-    Each group (a rough guess at the row's class) counts equally. A plain mean would take a large class for a bias,
-    and flatten classes that really are uneven.
+    `groups` is a rough guess at each row's option, and each group counts equally. A plain mean would take a large
+    class for a bias, and flatten classes that really are uneven.
     """
     offered = ~np.isnan(probabilities)
-    scores = np.where(offered, np.log(probabilities + 1e-30), 0)
-    scores = offered * (scores - scores.sum(1, keepdims=True) / offered.sum(1, keepdims=True).clip(1))
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     weights = offered / sizes[group, None]
-    # With about one row an option, the mean is mostly the rows' own answers: shrink it towards no prior.
-    rows = offered.sum(0)
-    confidence = (rows - 1).clip(0) / (rows + 1)
-    return (confidence * (weights * scores).sum(0) / weights.sum(0).clip(1e-9)).astype(np.float32)
+    even = 1 / offered.sum(1).mean()
+    # A class that no row belongs to has a tiny mean, which is no bias: it gets an even share.
+    unseen = ~np.isin(np.arange(probabilities.shape[1]), groups)
+    total = (weights * np.nan_to_num(probabilities)).sum(0) + unseen * np.maximum(weights.sum(0), 1) * even
+    return np.log(total / weights.sum(0).clip(1) + 1e-12).astype(np.float32)
 
 
 def calibrate(probabilities: np.ndarray, prior: np.ndarray) -> np.ndarray:

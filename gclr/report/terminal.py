@@ -11,10 +11,11 @@ from rich.console import Console
 from rich.table import Table
 
 from gclr.progress import Progress
-from gclr.report.wording import findings, score_rows
+from gclr.report.wording import SCORE_NAMES, findings, point_name, score_rows, shown_scores
 
 _WORTH_A_LINE_SECONDS = 1.0
 _LOG_EVERY_SECONDS = 20.0
+_SHOWN_POINTS = 20
 
 console = Console(markup=False, highlight=False, emoji=False)
 
@@ -82,3 +83,18 @@ def print_clusters(summary: dict[str, Any]) -> None:
     print_table([["#", "Name", "Size", "Keywords"], *rows], text_columns=(1, 3))
     if scores := score_rows(summary):
         print_table(scores)
+
+
+def print_sweep(summary: dict[str, Any]) -> None:
+    names, standings = shown_scores(summary), summary["standings"]
+    rows = [
+        [str(place), point_name(each), *(_mean_and_sd(each["scores"].get(name)) for name in names)]
+        for place, each in enumerate(standings[:_SHOWN_POINTS], 1)
+    ]
+    print_table([["#", "Settings", *(SCORE_NAMES[name] for name in names)], *rows], text_columns=(1,))
+    more = f" results.csv has all {len(standings)} rows." if len(standings) > len(rows) else ""
+    say(f"\nPercent; mean ± sd of {len(summary['seeds'])} seeds.{more}")
+
+
+def _mean_and_sd(score: Sequence[float] | None) -> str:
+    return "" if score is None else f"{100 * score[0]:.1f}\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{100 * score[1]:.1f}"

@@ -10,6 +10,7 @@ METRIC_NAMES = {
     "conductance": "Conductance",
     "modularity": "Modularity",
 }
+SCORE_NAMES = METRIC_NAMES | {"label_free": "Label-free score", "answer_accuracy": "Answers right"}
 
 
 def score_rows(summary: dict[str, Any]) -> list[list[str]]:
@@ -44,3 +45,16 @@ def findings(summary: dict[str, Any]) -> list[str]:
             f"Asked about {llm['asked']:,} nodes; {llm['answered']:,} got an answer.{calls if llm['model'] else ''}"
         )
     return lines
+
+
+def shown_scores(sweep: dict[str, Any]) -> list[str]:
+    """The score that ranks a sweep, then the main ones that it has."""
+    known = {name for standing in sweep["standings"] for name in standing["scores"]}
+    others = ("accuracy", "nmi") if "nmi" in known else ("modularity",)
+    return list(dict.fromkeys([sweep["rank_by"], *(name for name in others if name in known)]))
+
+
+def point_name(standing: dict[str, Any]) -> str:
+    settings = ", ".join(f"{name}={str(value)[:40]}" for name, value in standing["settings"].items()) or "as given"
+    flaws = "".join(f" ({standing[flaw]} {flaw})" for flaw in ("failed", "collapsed") if standing[flaw])
+    return settings + flaws

@@ -13,14 +13,14 @@ import psutil
 
 from gclr.runtime.environment import environment
 
+LOOPBACK_ENVIRONMENT = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo0" if psutil.MACOS else "lo"}
 _PRIVATE = {
+    **LOOPBACK_ENVIRONMENT,
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # selects loopback on Linux too
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",  # or Ray reports that reporting is off
     "RAY_AUTH_MODE": "token",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    "VLLM_HOST_IP": "127.0.0.1",
-    "GLOO_SOCKET_IFNAME": "lo0" if psutil.MACOS else "lo",
 }
 # Ray keeps its token for the life of the process, so every embedded Ray of this process shares one.
 _TOKEN = secrets.token_hex(32)

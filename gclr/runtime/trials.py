@@ -37,8 +37,6 @@ def run_trials(
     on_outcome: Callable[[int, Outcome[Result]], None] = lambda _index, _outcome: None,
 ) -> list[Outcome[Result]]:
     """One trial of `function(*job)` a job. An argument that several jobs share is stored and sent once."""
-    if not jobs:
-        return []
     ray_cluster.connect()
     import ray
     from ray import tune

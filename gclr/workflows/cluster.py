@@ -55,10 +55,9 @@ def refine(run: ClusterRun) -> None:
     if run.table and run.table.unknown_ids:
         bench.progress.note(f"Ignored {run.table.unknown_ids:,} answers whose ids are not in the graph.")
     bench.progress.note(run.plan())
-    for count in run.round_budgets:
-        run.ask(count)
-        lesson, outcomes = refinement.lesson, []
-        if jobs := [(refinement.views, lesson, member) for member in refinement.members]:
-            with bench.progress.stage("fine-tune the ensemble"):
-                outcomes = bench.trials(fine_tune, jobs, [run.settings])
-        refinement.learn(results_of(outcomes, "Fine-tuning"))
+    while run.rounds_left:
+        run.ask()
+        lesson = refinement.lesson
+        jobs = [(refinement.views, lesson, member) for member in refinement.members]
+        with bench.progress.stage("fine-tune the ensemble"):
+            refinement.learn(results_of(bench.trials(fine_tune, jobs, [run.settings]), "Fine-tuning"))

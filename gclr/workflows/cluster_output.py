@@ -48,9 +48,7 @@ def collect(run: ClusterRun, folder: RunFolder | None) -> ClusterResult:
             _parquet(_trace(run)),
             transcript_bytes(run.model.history if run.model else []),
         )
-        _note_kept(
-            folder.write(dict(zip(FILES, contents, strict=True)) | {SUMMARY: json_bytes(summary)}), run.bench.progress
-        )
+        folder.write(dict(zip(FILES, contents, strict=True)) | {SUMMARY: json_bytes(summary)}, run.bench.progress)
     return ClusterResult(assignments.to_pandas(), codebook, summary, folder and folder.path)
 
 
@@ -61,14 +59,9 @@ def reuse(folder: RunFolder, progress: Progress) -> ClusterResult | None:
         return None
     progress.note(f"{folder.path} already holds this run; nothing was computed again.")
     summary = as_reused(json.loads((folder.path / SUMMARY).read_bytes()))
-    _note_kept(folder.write({SUMMARY: json_bytes(summary)}), progress)
+    folder.write({SUMMARY: json_bytes(summary)}, progress)
     classes = tuple(Concept(name=each["name"], description=each["description"]) for each in summary["clusters"])
     return ClusterResult(pd.read_parquet(folder.path / _ASSIGNMENTS), Codebook(classes=classes), summary, folder.path)
-
-
-def _note_kept(names: list[str], progress: Progress) -> None:
-    if names:
-        progress.note(f"Left as you edited it: {', '.join(names)}.")
 
 
 def _assignments(run: ClusterRun, codebook: Codebook) -> pa.Table:

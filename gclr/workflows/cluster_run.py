@@ -15,7 +15,6 @@ from gclr.clustering.refinement import Oracle, Refinement, round_budgets
 from gclr.clustering.templates import load_templates
 from gclr.codebook import Codebook, Concept
 from gclr.errors import GclrError
-from gclr.feedback.answer_table import read_answer_table
 from gclr.settings import BUILT_IN_METHODS, ClusterSettings
 from gclr.store import content_key
 from gclr.workflows.workbench import Workbench
@@ -30,12 +29,13 @@ class ClusterRun:
         self.bench, self.graph, self.settings = bench, bench.graph, settings
         if settings.k is not None and settings.k > len(self.graph):
             raise GclrError(f"k is {settings.k}, but the graph has only {len(self.graph):,} nodes.")
-        self.table = read_answer_table(settings.answers, self.graph) if settings.answers else None
+        self.table = bench.answer_table(settings.answers) if settings.answers else None
         self._templates = load_templates(settings.templates)
         self._own_network = None if settings.method in BUILT_IN_METHODS else network_class(settings.method)
         self.encoder_spec = bench.encoder_spec(settings)
         self.model_spec = bench.model_spec(settings)
         self.model = bench.model(settings)
+        self.asked_nodes = np.array([], int)
         self.questioner: Questioner | None = None
 
     @property
@@ -49,7 +49,7 @@ class ClusterRun:
             settings.model_dump(mode="json", exclude_defaults=True, exclude={"answers", "templates", "max_replicas"}),
             [spec and (spec.name, spec.revision) for spec in (self.encoder_spec, self.model_spec)],
             [(path.name, path.read_bytes().hex()) for path in files],
-            self.table and sorted(self.table.labels.items()),
+            self.table and self.table.digest,
         )
 
     @cached_property
@@ -63,6 +63,14 @@ class ClusterRun:
     def refinement(self) -> Refinement:
         return Refinement(self.bench.views(self.settings), self.bench.start(self.settings), self.settings)
 
+    @property
+    def rounds_left(self) -> int:
+        return len(self.round_budgets) - len(self.refinement.rounds_asked)
+
+    @property
+    def question_calls(self) -> int:
+        return 0 if self.table else sum(self.round_budgets) * calls_per_node(self.settings)
+
     def plan(self) -> str:
         asked, k = sum(self.round_budgets), self.refinement.probabilities.shape[1]
         naming = f"up to {(3 if self.settings.refine_names else 2) * k} calls to name the clusters"
@@ -72,13 +80,22 @@ class ClusterRun:
             )
         if self.table or not asked:
             return f"Plan for {self.model_spec.name}: {naming}."
-        questions = f"{asked * calls_per_node(self.settings):,} calls about {asked:,} nodes"
+        questions = f"{self.question_calls:,} calls about {asked:,} nodes"
         return f"Plan for {self.model_spec.name}: {questions}, and {naming} (again if feedback changes them)."
 
-    def ask(self, count: int) -> None:
+    def ask(self) -> None:
+        """The next round's questions."""
         oracle = self._oracle()
         with self.bench.progress.stage("ask about nodes"):
-            self.refinement.ask(oracle, count)
+            self.refinement.ask(oracle, self.round_budgets[-self.rounds_left])
+        self.asked_nodes = self.refinement.answers.nodes
+
+    def forget(self) -> None:
+        """Drop the large state of a finished run; a sweep holds thousands of them."""
+        del self.refinement
+        self.questioner = None
+        if self.model is not None:
+            self.model.history.clear()
 
     def final_codebook(self) -> tuple[Codebook, list[Profile]]:
         profiles = self._profiles(self.refinement.probabilities)

@@ -1,28 +1,15 @@
 """The content of a cluster run's summary.json."""
 
-import platform
 from collections.abc import Sequence
 from dataclasses import asdict
-from importlib import metadata
 from typing import Any
 
 from gclr.clustering.metrics import all_scores, answer_scores
 from gclr.clustering.profiles import Profile
 from gclr.codebook import Codebook
 from gclr.llm.model import Usage
-from gclr.runs import FORMAT_VERSION
+from gclr.runs import FORMAT_VERSION, versions
 from gclr.workflows.cluster_run import ClusterRun
-
-_PACKAGES = (
-    "gclr",
-    "ray",
-    "torch",
-    "torch-geometric",
-    "transformers",
-    "sentence-transformers",
-    "scikit-learn",
-    "scipy",
-)
 
 
 def summarise(run: ClusterRun, codebook: Codebook, profiles: Sequence[Profile]) -> dict[str, Any]:
@@ -32,7 +19,7 @@ def summarise(run: ClusterRun, codebook: Codebook, profiles: Sequence[Profile]) 
         "format_version": FORMAT_VERSION,
         "command": "cluster",
         "settings": settings.model_dump(mode="json"),
-        "versions": {"python": platform.python_version()} | {name: _version(name) for name in _PACKAGES},
+        "versions": versions(),
         "graph": {"nodes": len(graph), "edges": asdict(graph.edge_counts)},
         "k": len(profiles),
         "k_candidates": [] if settings.k else [asdict(each) for each in run.bench.cluster_counts(settings)],
@@ -57,7 +44,7 @@ def summarise(run: ClusterRun, codebook: Codebook, profiles: Sequence[Profile]) 
             **asdict(run.model.usage if run.model else Usage()),
             "engine_loads": run.bench.engine_loads,
         },
-        "timings": {stage: round(seconds, 3) for stage, seconds in run.bench.progress.seconds.items()},
+        "timings": run.bench.progress.timings(),
     }
 
 
@@ -79,8 +66,3 @@ def _links_verdict(run: ClusterRun, weight: float) -> str:
     return (
         f"The links agree with the text {'and were relied on' if weight > 0.8 else 'in part, and were used in part'}."
     )
-
-
-def _version(package: str) -> str | None:
-    """None for gclr itself when it runs uninstalled, from a job's working folder."""
-    return next((found.version for found in metadata.distributions(name=package)), None)

@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from gclr.clustering.cluster_count import Candidate, rank_cluster_counts
 from gclr.clustering.diffusion_start import DiffusionStart
 from gclr.clustering.gnn.registry import network_class
 from gclr.clustering.gnn.start import GnnStart
+from gclr.feedback.answer_table import AnswerTable, read_answer_table
 from gclr.feedback.finetune import Start
 from gclr.graph.encoder import EncoderSpec, embed, resolve_encoder
 from gclr.graph.graph import Graph
@@ -44,6 +45,7 @@ class Workbench:
         self._views: dict[tuple[Any, ...], Views] = {}
         self._counts: dict[tuple[Any, ...], list[Candidate]] = {}
         self._starts: dict[tuple[Any, ...], Outcome[Start]] = {}
+        self._tables: dict[Path, AnswerTable] = {}
         self._pools: dict[ModelSpec, EnginePool] = {}
         self._resources = ExitStack()
 
@@ -95,12 +97,19 @@ class Workbench:
         self, function: Any, jobs: Sequence[tuple[Any, ...]], all_settings: Sequence[ClusterSettings], **options: Any
     ) -> list[Outcome[Any]]:
         """One Tune trial of `function(*job)` a job. Only GNNs are worth a GPU, and engines give theirs up for them."""
+        if not jobs:
+            return []
         for method in {each.method for each in all_settings} - set(BUILT_IN_METHODS):
             send_source_of(network_class(method))
         on_gpu = any(each.method != "diffusion" and self.ray_cluster.uses_gpus(each.device) for each in all_settings)
         if on_gpu:
             self._release_engines()
         return run_trials(self.ray_cluster, function, jobs, self.progress, on_gpu=on_gpu, **options)
+
+    def answer_table(self, path: Path) -> AnswerTable:
+        if path not in self._tables:
+            self._tables[path] = read_answer_table(path, self.graph)
+        return replace(self._tables[path], met={})
 
     def model_spec(self, settings: ClusterSettings) -> ModelSpec | None:
         return resolve_spec(settings, self.ray_cluster.uses_gpus(settings.device)) if settings.uses_model else None

@@ -1,0 +1,71 @@
+"""Accuracy / NMI of the default settings, with simulated and recorded answers, on labelled graphs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import generated
+from benchmarks.harness import class_count, mean, measure, pair, parser, print_header, print_row, workbench
+from benchmarks.simulated import SIMULATORS
+from gclr.feedback.answer_table import AnswerTable
+from gclr.graph.graph import Graph
+from gclr.graph.readers import load_graph
+from gclr.settings import ClusterSettings
+from gclr.workflows.workbench import Workbench, cache_folder
+
+GENERATED = {
+    "fuzzy classes, weak links": {"fuzziness": 0.4, "homophily": 0.35},
+    "fuzzy classes, random links": {"fuzziness": 0.5, "homophily": 0.0},
+    "fuzzy classes, good links": {"fuzziness": 0.55},
+    "8-word texts, good links": {"words": 8, "fuzziness": 0.3, "homophily": 0.75},
+}
+
+
+def graphs(sources: list[str], with_generated: bool) -> Iterator[tuple[str, Graph, str | None]]:
+    """Each graph's name, the graph, and its encoder. The first is also run with its links spoilt."""
+    for position, source in enumerate(sources):
+        name, graph = Path(source).name, load_graph(source, cache=cache_folder(None))
+        yield name, graph, None
+        if position == 0 and with_generated:
+            yield f"{name}, no links", generated.without_links(graph), None
+            yield f"{name}, shuffled links", generated.with_shuffled_links(graph), None
+            yield f"{name}, hubs", generated.with_hubs(graph), None
+    for name, shape in GENERATED.items() if with_generated else ():
+        yield f"generated: {name}", generated.planted_graph(**shape, seed=1), "tfidf"  # type: ignore[arg-type]
+
+
+def simulated_table(bench: Workbench, encoder: str | None, kind: str, seed: int) -> AnswerTable:
+    classes = np.unique(np.array(bench.graph.given_labels), return_inverse=True)[1]
+    features = bench.views(ClusterSettings(encoder=encoder)).features
+    return AnswerTable(dict(enumerate(map(str, SIMULATORS[kind](classes, features, np.random.default_rng([seed, 1]))))))
+
+
+def main() -> None:
+    options = parser(__doc__, seeds=5)
+    options.add_argument("graphs", nargs="+", help="Folders or built-in names; every node must have a label.")
+    options.add_argument("--recorded", type=Path, help="A table of a model's recorded answers on the first graph.")
+    options.add_argument("--no-generated", action="store_true", help="Only the graphs as given.")
+    arguments = options.parse_args()
+    seeds, recorded = range(arguments.seeds), None
+
+    print_header("Graph", "Link weight", "Start", *(f"Simulated: {kind}" for kind in SIMULATORS), "Start at the chosen K")
+    for name, graph, encoder in graphs(arguments.graphs, not arguments.no_generated):
+        with workbench(graph) as bench:
+            common = {"k": class_count(graph), "model": "none", "encoder": encoder}
+            cells = [
+                mean([measure(bench, simulated_table(bench, encoder, kind, seed), seed=seed, **common) for seed in seeds])
+                for kind in SIMULATORS
+            ]
+            k = bench.cluster_counts(ClusterSettings(encoder=encoder))[0].k
+            unaided = mean([measure(bench, seed=seed, **(common | {"k": k})) for seed in seeds])
+            start = (f"{cells[0]['link_weight']:.2f}", pair(cells[0], "start_"))
+            print_row(name, *start, *map(pair, cells), f"{pair(unaided)} (K {k}, true {common['k']})")
+            if arguments.recorded and recorded is None:
+                recorded = mean([measure(bench, answers=arguments.recorded, seed=seed, **common) for seed in seeds])
+    if recorded:
+        print(f"\nRecorded answers: {pair(recorded, 'start_')} to {pair(recorded)}, trust {recorded['trust']:.2f}.")
+
+
+if __name__ == "__main__":
+    main()

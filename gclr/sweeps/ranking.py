@@ -1,0 +1,83 @@
+"""Score trials without labels, and rank their settings across seeds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.metrics import adjusted_mutual_info_score
+
+from gclr.clustering.metrics import modularity
+from gclr.sweeps.trial import TrialRecord
+
+_DOMINANT = 0.9
+TrialKey = tuple[int, int]  # the point's number, and the seed
+
+
+@dataclass(frozen=True)
+class Standing:
+    point: int
+    settings: dict[str, Any]  # those that vary
+    scores: dict[str, tuple[float, float]]  # mean and standard deviation over the seeds
+    failed: int
+    collapsed: int
+
+    @property
+    def can_win(self) -> bool:
+        return not self.failed and not self.collapsed
+
+
+def is_collapsed(record: TrialRecord) -> bool:
+    """One cluster holds nearly everything, or most clusters hold nothing."""
+    sizes = np.bincount(record.clusters)
+    return bool(sizes.max() > _DOMINANT * sizes.sum() or 2 * np.count_nonzero(sizes) < record.k)
+
+
+def trial_scores(records: Mapping[TrialKey, TrialRecord], graph: sp.csr_array) -> dict[TrialKey, dict[str, float]]:
+    """Each trial's scores, with `label_free`: agreement with held-out answers as far as they are trusted, and
+    modularity for the rest. Modularity alone would punish good answers, and agreement alone would reward bad ones.
+
+    Trials of one seed are all judged on the same answers and the same graph, whatever each asked or trusted.
+    """
+    scores = {}
+    for seed in {seed for _, seed in records}:
+        peers = {key: record for key, record in sorted(records.items()) if key[1] == seed}
+        judge = max(
+            peers.values(),
+            key=lambda each: (each.representative and each.trust > 0, each.trust * len(each.answer_nodes)),
+        )
+        for key, record in peers.items():
+            label_free = (1 - judge.trust) * modularity(record.clusters, graph)
+            if judge.trust > 0:
+                agreement = adjusted_mutual_info_score(judge.answer_labels, record.held_out[judge.answer_nodes])
+                label_free += judge.trust * agreement
+            known = {name: value for name, value in record.scores.items() if value is not None}
+            scores[key] = {"label_free": float(label_free), **known, "trust": record.trust}
+    return scores
+
+
+def rank(
+    points: Sequence[dict[str, Any]],
+    seeds: Sequence[int],
+    records: Mapping[TrialKey, TrialRecord],
+    scores: Mapping[TrialKey, Mapping[str, float]],
+    rank_by: str,
+) -> list[Standing]:
+    """Best first. A point with a failed or collapsed trial comes after all the sound ones."""
+    standings = []
+    for point, settings in enumerate(points):
+        done = [(point, seed) for seed in seeds if (point, seed) in records]
+        names = [name for key in done[:1] for name in scores[key] if all(name in scores[each] for each in done)]
+        summary = {name: _mean_and_sd([scores[key][name] for key in done]) for name in names}
+        collapsed = sum(is_collapsed(records[key]) for key in done)
+        standings.append(Standing(point, settings, summary, len(seeds) - len(done), collapsed))
+    sign = 1 if rank_by == "conductance" else -1
+    return sorted(
+        standings,
+        key=lambda each: (not each.can_win, sign * each.scores[rank_by][0] if rank_by in each.scores else np.inf),
+    )
+
+
+def _mean_and_sd(values: Sequence[float]) -> tuple[float, float]:
+    return float(np.mean(values)), float(np.std(values, ddof=1)) if len(values) > 1 else 0.0

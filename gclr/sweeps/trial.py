@@ -1,0 +1,80 @@
+"""The work of one trial on a worker, and the record that it leaves."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from gclr.clustering.metrics import all_scores, answer_scores
+from gclr.clustering.refinement import Refinement
+from gclr.feedback.ensemble import Member
+from gclr.feedback.finetune import Lesson, Weights, fine_tune
+from gclr.feedback.trust import measure_trust
+from gclr.graph.graph import Graph
+from gclr.graph.views import Views
+
+_FOLDS = 3
+_ARRAYS = ("clusters", "held_out", "answer_nodes", "answer_labels")
+
+
+def tune_members(
+    views: Views, lesson: Lesson, members: Sequence[Member], cross_fit: bool
+) -> tuple[list[Weights], np.ndarray | None]:
+    """Every member's weights and, if asked, each answered node's cluster by a model that never saw its answer."""
+    weights = [fine_tune(views, lesson, member) for member in members]
+    answers = lesson.answers.given()
+    if not cross_fit or len(answers) < _FOLDS:
+        return weights, None
+    held_out, middle = np.empty(len(answers), int), members[len(members) // 2]
+    fold_of = np.random.default_rng(0).permutation(len(answers)) % _FOLDS
+    for fold in range(_FOLDS):
+        tuned = fine_tune(views, replace(lesson, answers=answers.where(fold_of != fold)), middle)
+        held_out[fold_of == fold] = lesson.start.probabilities(views, tuned)[answers.nodes[fold_of == fold]].argmax(1)
+    return weights, held_out
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    k: int
+    trust: float  # as measured, whatever weights the trial used
+    representative: bool  # whether the asked nodes are a fair sample of the graph
+    scores: dict[str, float | None]
+    clusters: np.ndarray
+    held_out: np.ndarray  # `clusters`, with the answered nodes cross-fitted
+    answer_nodes: np.ndarray
+    answer_labels: np.ndarray
+
+    @classmethod
+    def of(cls, graph: Graph, refinement: Refinement, cross_fitted: np.ndarray | None) -> "TrialRecord":
+        answers, held_out = refinement.answers.given(), refinement.clusters
+        held_out[answers.nodes] = refinement.start_clusters[answers.nodes] if cross_fitted is None else cross_fitted
+        start = all_scores(refinement.start_clusters, graph.adjacency, graph.given_labels)
+        asked = answer_scores(refinement.answers, refinement.start_clusters, graph.given_labels)
+        scores = all_scores(refinement.clusters, graph.adjacency, graph.given_labels)
+        scores |= {"start_accuracy": start["accuracy"], "answer_accuracy": asked["accuracy"] if asked else None}
+        return cls(
+            refinement.probabilities.shape[1],
+            measure_trust(answers, refinement.views).weight,
+            refinement.settings.query in ("cover", "random"),
+            scores,
+            refinement.clusters,
+            held_out,
+            answers.nodes,
+            answers.labels,
+        )
+
+    def save(self, path: Path) -> None:
+        arrays = {name: getattr(self, name).astype(np.int32) for name in _ARRAYS}
+        facts = {name: value for name, value in vars(self).items() if name not in _ARRAYS}
+        partial = path.with_suffix(".partial")
+        safetensors.numpy.save_file(arrays, partial, {"facts": json.dumps(facts)})
+        partial.replace(path)
+
+    @classmethod
+    def load(cls, path: Path) -> "TrialRecord":
+        with safetensors.safe_open(path, "numpy") as file:
+            return cls(**json.loads(file.metadata()["facts"]), **{name: file.get_tensor(name) for name in _ARRAYS})

@@ -1,0 +1,85 @@
+"""A finished sweep as Python objects, and as the files of its folder."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gclr.errors import GclrError
+from gclr.llm.model import Usage
+from gclr.report.sweep_files import plot_png, results_csv, trials_csv
+from gclr.runs import FORMAT_VERSION, SUMMARY, RunFolder, json_bytes, versions
+from gclr.settings import ClusterSettings
+from gclr.sweeps.ranking import TrialKey, rank, trial_scores
+from gclr.sweeps.trial import TrialRecord
+from gclr.workflows.cluster_run import ClusterRun
+from gclr.workflows.workbench import Workbench
+
+FILES = ("results.csv", "trials.csv", "plot.png", "best.yaml")
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    best: dict[str, Any] | None  # keywords for `cluster`; None if no settings were sound on every seed
+    summary: dict[str, Any]
+    folder: Path
+
+    def raise_for_failures(self) -> None:
+        trials = self.summary["trials"]
+        if errors := [trial["error"] for trial in trials if trial["error"]]:
+            raise GclrError(f"{len(errors)} of {len(trials)} trials failed (run again to retry them): {errors[0]}")
+        if self.best is None:
+            raise GclrError(f"There is no winner: every setting collapsed, or has no {self.summary['rank_by']} score.")
+
+
+def collect(
+    bench: Workbench,
+    folder: RunFolder,
+    rank_by: str,
+    common: Mapping[str, Any],
+    points: Sequence[dict[str, Any]],
+    runs: Mapping[TrialKey, ClusterRun],
+    records: Mapping[TrialKey, TrialRecord],
+    errors: Mapping[TrialKey, str],
+) -> SweepResult:
+    seeds = [seed for point, seed in runs if point == 0]
+
+    def checked(point: int, names: Any) -> dict[str, Any]:
+        values = runs[point, seeds[0]].settings.model_dump(mode="json")
+        return {name: values[name] for name in names if name != "seed"}
+
+    # The links are weighed as measured, so that no trial is judged on a graph of its own choosing.
+    yardstick = bench.views(ClusterSettings(encoder=runs[0, seeds[0]].settings.encoder)).blended
+    varied = [checked(index, point) for index, point in enumerate(points)]
+    scores = trial_scores(records, yardstick)
+    standings = rank(varied, seeds, records, scores, rank_by)
+    first = standings[0]
+    best = checked(first.point, [*common, *first.settings]) if first.can_win and rank_by in first.scores else None
+    usages = [asdict(run.model.usage) for run in runs.values() if run.model]
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "command": "sweep",
+        "settings": checked(0, [name for name in common if all(name not in point for point in points)]),
+        "versions": versions(),
+        "seeds": seeds,
+        "rank_by": rank_by,
+        "best": best,
+        "standings": [asdict(standing) for standing in standings],
+        "trials": [
+            {"settings": varied[key[0]], "seed": key[1], "error": errors.get(key), "scores": scores.get(key, {})}
+            for key in runs
+        ],
+        "llm": {name: sum(usage[name] for usage in usages) for name in asdict(Usage())}
+        | {"asked": len(set().union(*(run.asked_nodes for run in runs.values()))), "engine_loads": bench.engine_loads},
+        "timings": bench.progress.timings(),
+    }
+    winner = (
+        "# No settings were sound on every seed.\nno_winner: true\n"
+        if best is None
+        else yaml.safe_dump(best, allow_unicode=True)
+    )
+    contents = (results_csv(summary), trials_csv(summary), plot_png(summary), winner.encode())
+    folder.write(dict(zip(FILES, contents, strict=True)) | {SUMMARY: json_bytes(summary)}, bench.progress)
+    return SweepResult(best, summary, folder.path)

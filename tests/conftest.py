@@ -1,0 +1,27 @@
+import pytest
+
+from gclr.runtime.ray_cluster import RayCluster
+from tests.helpers import topic_tables, write_graph
+
+pytest.register_assert_rewrite("tests.backend_contract")
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("GCLR_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+
+
+@pytest.fixture(scope="module")
+def shared_ray():
+    """One embedded Ray for a module's tests, which attach to it as they would to a running job."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("RAY_ADDRESS", raising=False)
+        with RayCluster() as ray_cluster:
+            ray_cluster.connect()
+            yield ray_cluster
+
+
+@pytest.fixture
+def topics(tmp_path):
+    return write_graph(tmp_path / "topics", *topic_tables())

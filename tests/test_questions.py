@@ -1,0 +1,128 @@
+"""Naming and asking, against a scripted model that reads the prompts."""
+
+import numpy as np
+import pytest
+
+from gclr import GclrError
+from gclr.clustering import questions
+from gclr.clustering.keywords import distinctive_keywords
+from gclr.clustering.naming import Namer, complete_codebook
+from gclr.clustering.profiles import Profile, profile_clusters
+from gclr.clustering.questions import Questioner, calls_per_node
+from gclr.clustering.templates import load_templates
+from gclr.codebook import Concept
+from gclr.llm.prompt import Document
+from gclr.llm.requests import Choose
+from gclr.settings import ClusterSettings
+from tests.helpers import TOPICS, ScriptedEngine, scripted_model, topic_graph, views_of
+
+GRAPH = topic_graph()
+VIEWS = views_of(GRAPH)
+CLUSTERS = np.arange(60) // 20
+PROBABILITIES = 0.1 + 0.7 * np.eye(3)[CLUSTERS]
+PROFILES = profile_clusters(GRAPH, PROBABILITIES, VIEWS.diffused)
+CODEBOOK = complete_codebook(PROFILES, {at: Concept(name=name.title()) for at, name in enumerate(TOPICS)})
+NODES = np.arange(0, 60, 5)
+
+
+def topics_read(request):
+    return [part.text.split()[0] for part in request.prompt.parts if isinstance(part, Document)]
+
+
+def good_reader(request):
+    if "first" in request.options[0]:
+        own, *samples = topics_read(request)
+        return [*(9 if sample == own else 1 for sample in samples), 0.1][: len(request.options)]
+    return [9 if option.lower() == topics_read(request)[-1] else 1 for option in request.options]
+
+
+def questioner(folder, engine, **chosen):
+    model = scripted_model(folder, engine)
+    return Questioner(GRAPH, VIEWS, model, load_templates(None), ClusterSettings(**chosen), 200, CODEBOOK, PROFILES)
+
+
+@pytest.mark.parametrize("reason", [False, True])
+@pytest.mark.parametrize("prompt", ["concepts", "incontext", "triplet"])
+def test_a_good_reader_is_understood(tmp_path, prompt, reason):
+    engine = ScriptedEngine(good_reader, lambda _: {"reasoning": "Because of its words."})
+    asker = questioner(tmp_path, engine, prompt=prompt, reason=reason, about="These are hobby notes.")
+    assert asker.ask(NODES, PROBABILITIES).labels.tolist() == CLUSTERS[NODES].tolist()
+    assert asker.model.usage.calls + asker.model.usage.cached == len(NODES) * calls_per_node(asker.settings)
+    assert all(request.prompt.message.startswith("These are hobby notes.") for request in engine.requests)
+    openings = [request.prompt.reply_opening for request in engine.requests if isinstance(request, Choose)]
+    assert {opening.startswith("Because of its words.") for opening in openings} == {reason}
+
+
+def test_a_liking_for_the_first_sample_cancels_out(tmp_path):
+    engine = ScriptedEngine(lambda request: np.multiply(good_reader(request), [20, 1, 1]))
+    answers = questioner(tmp_path, engine, prompt="triplet").ask(NODES, PROBABILITIES)
+    assert answers.labels.tolist() == CLUSTERS[NODES].tolist() == CLUSTERS[answers.pairs[:, 0]].tolist()
+
+
+@pytest.mark.parametrize("prompt", ["concepts", "incontext", "triplet"])
+def test_abstaining_is_no_answer(tmp_path, prompt):
+    engine = ScriptedEngine(lambda request: [1] * (len(request.options) - 1) + [99])
+    assert len(questioner(tmp_path, engine, prompt=prompt).ask(NODES, PROBABILITIES).given()) == 0
+    assert len(questioner(tmp_path, engine, prompt=prompt, abstain=False).ask(NODES, PROBABILITIES).given()) == 12
+
+
+def test_the_prior_is_removed_and_then_kept_for_later_batches(tmp_path):
+    engine = ScriptedEngine(lambda request: np.multiply(good_reader(request), [12, 1, 1, 0.1]))
+    assert set(questioner(tmp_path, engine, calibrate=False).ask(NODES, PROBABILITIES).labels) == {0}
+    asker = questioner(tmp_path, engine)
+    together = asker.ask(NODES, PROBABILITIES)
+    assert together.labels.tolist() == CLUSTERS[NODES].tolist()
+    assert asker.ask(NODES[-1:], PROBABILITIES).confidence[0] == together.confidence[-1]
+
+
+def test_many_clusters_are_shortlisted(tmp_path, monkeypatch):
+    monkeypatch.setitem(questions._SHORTLIST, "concepts", 2)
+    engine = ScriptedEngine(good_reader)
+    answers = questioner(tmp_path, engine, abstain=False).ask(NODES, PROBABILITIES)
+    assert {len(request.options) for request in engine.requests} == {2}
+    assert answers.labels.tolist() == CLUSTERS[NODES].tolist()
+
+
+def test_a_few_failures_are_skipped_but_many_stop_the_run(tmp_path):
+    flaky = ScriptedEngine(lambda request: None if topics_read(request)[-1] == "baking" else good_reader(request))
+    assert set(questioner(tmp_path, flaky).ask(NODES, PROBABILITIES).labels) == {0, -1, 2}
+    with pytest.raises(GclrError, match="failed on 12 of 12 questions: scripted failure"):
+        questioner(tmp_path / "other", ScriptedEngine(lambda _: None)).ask(NODES, PROBABILITIES)
+
+
+def test_keywords_are_distinctive_and_skip_boilerplate():
+    stamp = "Licensed under standard terms"
+    first = [f"Neural networks {word}. Paper." for word in ("learn", "converge", "overfit", "generalise")]
+    second = [f"Tax law {word}. Paper. {stamp}" for word in ("changes", "applies", "varies", "lags")]
+    keywords = distinctive_keywords([first, second, []])
+    assert keywords[0][0] == "neural networks"
+    assert "paper" not in keywords[0][:4] + keywords[1][:4]
+    assert sum(keyword in stamp.lower() for keyword in keywords[1]) <= 1
+    assert keywords[2] == ()
+
+
+def names_from(folder, write, refine=True):
+    namer = Namer(GRAPH, scripted_model(folder, ScriptedEngine(write=write)), load_templates(None), None, 70, refine)
+    return complete_codebook(PROFILES, namer.propose(PROFILES, {})).names
+
+
+def test_vague_names_are_refined(tmp_path):
+    def vague_at_first(request):
+        if "definition" in request.schema["properties"]:
+            return {"definition": "A thing that people do."}
+        topic = next(topic for topic in TOPICS if topic in request.prompt.message)
+        return {"topic": "Hobbies" if topics_read(request) else topic.title()}
+
+    assert names_from(tmp_path, vague_at_first) == ["Football", "Baking", "Astronomy"]
+    assert names_from(tmp_path, vague_at_first, refine=False) == ["Hobbies", "Hobbies (baking)", "Hobbies (astronomy)"]
+
+
+def test_keywords_name_what_the_model_cannot(tmp_path):
+    assert [
+        topic in name.lower() for topic, name in zip(TOPICS, names_from(tmp_path, lambda _: None), strict=True)
+    ] == [True] * 3
+
+
+def test_names_are_distinct_even_without_keywords():
+    same = {0: Concept(name="Same"), 1: Concept(name="same")}
+    assert complete_codebook([Profile(1, (), ())] * 3, same).names == ["Same", "same (2)", "Cluster 2"]

@@ -1,0 +1,129 @@
+import gzip
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import torch
+from torch_geometric.data import Data
+
+from gclr import GclrError
+from gclr.feedback.answer_table import read_answer_table
+from gclr.graph.graph import EdgeCounts
+from gclr.graph.readers import load_graph
+from tests.helpers import write_graph
+
+IDS = ["007", "NA", "12345678901234567890", "é"]
+TEXTS = ['#1: a "quoted", text', "two\nlines", "'tis; so", "2024-01-02"]
+NODES = pd.DataFrame({"id": IDS, "text": TEXTS, "label": ["a", "b", None, "a"]})
+EDGES = pd.DataFrame({"src": IDS[:3], "dst": IDS[1:]})
+WRITERS = {
+    "parquet": lambda table, path: table.to_parquet(path),
+    "csv": lambda table, path: table.to_csv(path, index=False),
+    "tsv": lambda table, path: table.to_csv(path, index=False, sep="\t"),
+    "CSV": lambda table, path: table.rename(columns=str.title).to_csv(
+        path, index=False, sep=";", encoding="utf-8-sig", lineterminator="\r\n"
+    ),
+    "csv.gz": lambda table, path: path.write_bytes(gzip.compress(table.to_csv(index=False).encode())),
+    "jsonl": lambda table, path: table.to_json(path, orient="records", lines=True),
+}
+
+
+def load(source, edges=None):
+    return load_graph(source, edges, cache=None)
+
+
+@pytest.mark.parametrize("ending", WRITERS)
+def test_every_format_gives_the_same_graph(tmp_path, ending):
+    folder = tmp_path / "odd [name]*"
+    folder.mkdir()
+    for name, table in (("nodes", NODES), ("edges", EDGES)):
+        WRITERS[ending](table, folder / f"{name}.{ending}")
+    graph = load(folder)
+    assert (graph.ids, graph.texts(), graph.given_labels) == (IDS, TEXTS, ["a", "b", None, "a"])
+    assert graph.digest() == load(NODES, EDGES).digest()
+
+
+def test_numbers_in_one_table_match_text_in_the_other(tmp_path):
+    rows = [{"id": 1, "text": "x"}, {"id": 12345678901234567890, "text": "y"}]
+    (tmp_path / "nodes.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (tmp_path / "edges.csv").write_text("src,dst\n1,12345678901234567890\n")
+    assert load(tmp_path).edge_counts == EdgeCounts(kept=1)
+
+
+def test_odd_edges_are_dropped_and_counted():
+    edges = pd.DataFrame([("007", "NA"), ("NA", "007"), ("NA", "NA"), ("007", "ghost")], columns=["src", "dst"])
+    graph = load(NODES, edges)
+    assert graph.edge_counts == EdgeCounts(kept=1, unknown_id=1, self_loops=1, repeated=1)
+    assert graph.adjacency.toarray().tolist() == [[0, 1, 0, 0], [1, 0, 0, 0], [0] * 4, [0] * 4]
+    assert "1 to unknown ids" in graph.describe()
+
+
+@pytest.mark.parametrize("content", [None, "", "src,dst\n"])
+def test_a_graph_may_have_no_edges(tmp_path, content):
+    write_graph(tmp_path, NODES)
+    if content is not None:
+        (tmp_path / "edges.csv").write_text(content)
+    assert load(tmp_path).adjacency.nnz == 0
+
+
+@pytest.mark.parametrize(
+    ("nodes", "edges", "cause"),
+    [
+        (NODES.drop(columns="text"), None, "no column 'text'"),
+        (NODES, EDGES.rename(columns={"dst": "to"}), "no column 'dst'"),
+        (NODES.assign(id=["a", "b", "a", "c"]), None, "duplicate ids.*'a'"),
+        (NODES.assign(id=["a", None, "b", "c"]), None, "Row 2 .* has no id"),
+        (NODES, EDGES.assign(src="ghost"), "No edge joins two node ids.*'ghost'"),
+        (NODES.head(1), None, "1 rows"),
+        (NODES.assign(embedding=[[1.0], [1.0, 2.0], [1.0], [1.0]]), None, "embedding"),
+        (NODES.assign(embedding=[[1.0], [np.nan], [1.0], [1.0]]), None, "embedding"),
+        (NODES.assign(embedding=[[1.0], None, [1.0], [1.0]]), None, "embedding"),
+    ],
+)
+def test_bad_tables_name_the_cause(nodes, edges, cause):
+    with pytest.raises(GclrError, match=cause):
+        load(nodes, edges)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("nodes.jsonl", b"{}", "keep one nodes table"),
+        ("edges.xlsx", b"", "save it as one of"),
+        ("edges.parquet", b"not parquet", "Cannot read .*edges.parquet"),
+        ("edges.csv", "src,dst\né,NA\n".encode("latin-1"), "Cannot read .*edges.csv"),
+    ],
+)
+def test_bad_files_name_the_cause(tmp_path, name, content, cause):
+    write_graph(tmp_path, NODES)
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(GclrError, match=cause):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize("ending", ["parquet", "csv", "jsonl"])
+def test_embeddings_are_read(tmp_path, ending):
+    vectors = [[0.5, -1.0], [2.0, 3.0], [0.0, 1e-3], [4.0, 5.0]]
+    WRITERS[ending](NODES.assign(embedding=vectors), tmp_path / f"nodes.{ending}")
+    np.testing.assert_allclose(load(tmp_path).embedding, vectors, rtol=1e-6)
+
+
+def test_arrow_tables_and_pyg_data():
+    data = Data(x=torch.eye(4), edge_index=torch.tensor([[0, 1, 2], [1, 2, 3]]), text=TEXTS, id=IDS)
+    graph, from_arrow = load(data), load(pa.table(NODES), pa.table(EDGES))
+    assert (graph.ids, graph.texts()) == (from_arrow.ids, from_arrow.texts())
+    assert (graph.adjacency != from_arrow.adjacency).nnz == 0
+    np.testing.assert_array_equal(graph.embedding, np.eye(4))
+
+
+def test_an_answers_table_may_be_partial_but_not_contradictory(tmp_path):
+    path = tmp_path / "answers.csv"
+    path.write_text("ID,Label\n007, x \nNA,\nghost,y\n007,x\n")
+    table = read_answer_table(path, load(NODES))
+    assert (table.labels, table.unknown_ids) == ({0: "x"}, 1)
+    for content, cause in (("id,label\n007,x\n007,y\n", "two labels"), ("id,label\nghost,x\n", "No row")):
+        path.write_text(content)
+        with pytest.raises(GclrError, match=cause):
+            read_answer_table(path, load(NODES))

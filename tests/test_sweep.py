@@ -1,0 +1,162 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+import gclr
+from benchmarks.generated import planted_graph
+from gclr.progress import Progress
+from gclr.settings import parse
+from gclr.sweeps.plan import SweepPlan
+from gclr.sweeps.ranking import rank
+from gclr.sweeps.trial import TrialRecord
+from tests.helpers import SMALL_MODEL, tables_of, topic_tables, write_graph
+
+pytestmark = pytest.mark.usefixtures("shared_ray")
+ROOT = Path(__file__).parents[1]
+CONFIGS = sorted((ROOT / "tune_configs").glob("*.yaml"))
+
+
+def sweep_file(folder, **content):
+    path = folder / "sweep.yaml"
+    path.write_text(yaml.safe_dump(content))
+    return path
+
+
+@pytest.fixture(scope="module")
+def fuzzy(tmp_path_factory):
+    nodes, edges = tables_of(planted_graph(nodes=800, classes=4, fuzziness=0.35, homophily=0))
+    folder = write_graph(tmp_path_factory.mktemp("fuzzy"), nodes, edges)
+    nodes.to_csv(folder / "right.csv", index=False)
+    nodes.assign(label=np.random.default_rng(0).permutation(nodes.label)).to_csv(folder / "random.csv", index=False)
+    return folder
+
+
+class KilledMidway(Progress):
+    def update(self, done, total, unit):
+        if unit == "trials" and done == 2:
+            raise KeyboardInterrupt
+
+
+class Notes(Progress):
+    text = ""
+
+    def note(self, message):
+        self.text += message
+
+
+def test_a_sweep_resumes_and_its_winner_is_a_config(fuzzy, tmp_path):
+    file = sweep_file(
+        tmp_path,
+        graph=str(fuzzy),
+        settings={"k": 4, "encoder": "tfidf", "budget": "20%", "answers": str(fuzzy / "right.csv")},
+        grid={"alpha": [0.1, 1.0]},
+        seeds=[0, 1],
+    )
+    out, notes = tmp_path / "sweep", Notes()
+    with pytest.raises(KeyboardInterrupt):
+        gclr.sweep(file, out=out, progress=KilledMidway())
+    assert not (out / "summary.json").exists()
+    result = gclr.sweep(file, out=out, progress=notes)
+    assert "2 trials are already done" in notes.text
+
+    trials, results = pd.read_csv(out / "trials.csv"), pd.read_csv(out / "results.csv")
+    assert results.alpha.tolist() == [1.0, 0.1]
+    assert results.accuracy_mean[0] > results.accuracy_mean[1] + 0.03
+    assert results.nmi_sd[0] == pytest.approx(trials[trials.alpha == 1].nmi.std(), abs=1e-4)
+    assert (out / "plot.png").read_bytes().startswith(b"\x89PNG")
+    assert "seed" not in result.best
+    alone = gclr.cluster(fuzzy, config=out / "best.yaml", seed=1).summary["metrics"]["final"]
+    assert alone["nmi"] == pytest.approx(trials.query("alpha == 1 and seed == 1").nmi.item(), abs=1e-4)
+
+
+def test_with_random_answers_and_no_labels_the_start_wins(fuzzy, tmp_path):
+    file = sweep_file(tmp_path, grid={"alpha": [1.0, 0.1]}, seeds=[0], settings={"rounds": 2})
+    nodes = pd.read_csv(fuzzy / "nodes.csv").drop(columns="label")
+    result = gclr.sweep(file, nodes, out=tmp_path / "out", k=4, encoder="tfidf", answers=fuzzy / "random.csv")
+    assert result.best["alpha"] == 0.1
+
+
+def test_failed_trials_are_shown_and_own_networks_reach_the_workers(topics, tmp_path, monkeypatch):
+    """Neither module is on the workers' path."""
+    (tmp_path / "broken_gnn.py").write_text("import my_gnn\nclass Net(my_gnn.SageModularity):\n    loss = None\n")
+    for folder in (tmp_path, ROOT / "examples"):
+        monkeypatch.syspath_prepend(folder)
+    file = sweep_file(
+        tmp_path, grid={"method": ["broken_gnn:Net", "my_gnn:SageModularity"], "about": ["=1+1"]}, seeds=[0]
+    )
+    result = gclr.sweep(
+        file, topics, out=tmp_path / "out", k=3, encoder="tfidf", answers=topics / "nodes.csv", alpha=0.5
+    )
+    assert result.best["method"] == "my_gnn:SageModularity"
+    trials = pd.read_csv(tmp_path / "out" / "trials.csv")
+    assert "not callable" in trials.error[0]
+    assert trials.nmi[1] > 0.9
+    assert trials.about[0] == "'=1+1"
+    with pytest.raises(gclr.GclrError, match="1 of 2 trials failed"):
+        result.raise_for_failures()
+
+
+@pytest.mark.parametrize("config", [path for path in CONFIGS if path.stem != "prompts"], ids=lambda path: path.stem)
+def test_each_config_runs(config, topics, tmp_path):
+    small = {"k": 3, "encoder": "tfidf", "epochs": 30, "seed": 0, "answers": topics / "nodes.csv"}
+    result = gclr.sweep(config, topics, out=tmp_path / "out", **small)
+    result.raise_for_failures()
+    assert len(result.summary["trials"]) == len(parse(SweepPlan, yaml.safe_load(config.read_text())).points({})) > 1
+
+
+def test_all_three_prompts_run_on_the_real_model_with_one_engine(topics, tmp_path):
+    plan = yaml.safe_load((ROOT / "tune_configs" / "prompts.yaml").read_text())
+    plan["grid"] |= {"reason": [False, True], "llm_percentile": [0, 50]}
+    small = {"k": 3, "encoder": "tfidf", "method": "diffusion", "budget": 3, "seed": 0, "model": SMALL_MODEL}
+    result = gclr.sweep(sweep_file(tmp_path, **plan), topics, out=tmp_path / "out", **small)
+    result.raise_for_failures()
+    llm = json.loads((tmp_path / "out" / "summary.json").read_text())["llm"]
+    assert (llm["engine_loads"], llm["failed"], llm["asked"]) == (1, 0, 3)
+    assert llm["cached"] >= llm["calls"] >= 3 * 4 * 3
+    best = {}
+    for trial in result.summary["trials"]:
+        prompt = trial["settings"]["prompt"]
+        best[prompt] = max(best.get(prompt, 0), trial["scores"]["answer_accuracy"])
+    assert set(best) == {"concepts", "incontext", "triplet"}
+    assert best["concepts"] > 0.5
+
+
+def test_a_collapsed_clustering_never_wins():
+    def record(clusters):
+        return TrialRecord(3, 0, True, {}, np.array(clusters), *[np.array([])] * 3)
+
+    records = {(0, 0): record([0] * 19 + [1]), (1, 0): record([0, 1, 2] * 7)}
+    scores = {(0, 0): {"conductance": 0.0}, (1, 0): {"conductance": 0.4}}
+    assert [each.point for each in rank([{}, {}], [0], records, scores, "conductance")] == [1, 0]
+
+
+def test_random_search_is_seeded_and_stays_in_range():
+    ranges = {"alpha": {"uniform": [0.2, 0.4]}, "beta": {"loguniform": [0.01, 1]}, "k": {"randint": [2, 3]}}
+    plan = parse(SweepPlan, {"random": ranges, "samples": 30, "grid": {"loss": ["triplet", "infonce"]}})
+    points = pd.DataFrame(plan.points({}))
+    assert plan.points({}) == plan.points({})
+    assert len(points) == 60
+    assert points.alpha.between(0.2, 0.4).all()
+    assert 0.03 < points.beta.median() < 0.3
+    assert set(points.k) == {2, 3}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ({"grid": {"alhpa": [1]}}, "Did you mean 'alpha'"),
+        ({"grid": {"alpha": [0.5, 7]}}, "alpha = 7"),
+        ({"grid": {"alpha": []}}, "grid.alpha"),
+        ({"grid": {"seed": [1, 2]}}, "seeds"),
+        ({"grid": {"k": list(range(200)), "epochs": list(range(200))}}, "limit"),
+        ({"rank_by": "nmi"}, "label column"),
+    ],
+)
+def test_a_bad_sweep_is_refused_before_any_work(tmp_path, content, cause):
+    with pytest.raises(gclr.GclrError, match=cause):
+        gclr.sweep(sweep_file(tmp_path, **content), topic_tables()[0].drop(columns="label"), out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
