@@ -47,7 +47,12 @@ def measure(bench: Workbench, table: AnswerTable | None = None, **chosen: Any) -
         "": all_scores(refinement.clusters, graph.adjacency, graph.given_labels),
         "answers_": answer_scores(refinement.answers, refinement.start_clusters, graph.given_labels) or {},
     }
-    scores = {prefix + name: 100 * value for prefix, group in groups.items() for name, value in group.items() if value is not None}
+    scores = {
+        prefix + name: 100 * value
+        for prefix, group in groups.items()
+        for name, value in group.items()
+        if value is not None
+    }
     return scores | {"trust": refinement.trust.weight, "link_weight": refinement.views.link_weight}
 
 

@@ -17,7 +17,10 @@ def main() -> None:
     for source in arguments.graphs:
         graph = load_graph(source, cache=cache_folder(None))
         with workbench(graph) as bench:
-            runs = [measure(bench, k=class_count(graph), model=arguments.model, seed=seed) for seed in range(arguments.seeds)]
+            runs = [
+                measure(bench, k=class_count(graph), model=arguments.model, seed=seed)
+                for seed in range(arguments.seeds)
+            ]
         scores, trusts = mean(runs), ", ".join(f"{run['trust']:.2f}" for run in runs)
         right = (f"{scores[name]:.0f}%" for name in ("answers_accuracy", "answers_start_accuracy"))
         print_row(Path(source).name, *right, trusts, pair(scores, "start_"), pair(scores))

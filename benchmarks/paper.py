@@ -35,7 +35,9 @@ def main() -> None:
     seeds = range(arguments.seeds)
 
     with workbench(graph) as bench:
-        bench.train_starts([ClusterSettings(method=method, seed=seed, **common) for method in TABLE_4 for seed in seeds])
+        bench.train_starts(
+            [ClusterSettings(method=method, seed=seed, **common) for method in TABLE_4 for seed in seeds]
+        )
 
         def ours(method: str, **chosen: Any) -> dict[str, float]:
             return mean([measure(bench, method=method, seed=seed, **common, **chosen) for seed in seeds])
@@ -46,7 +48,9 @@ def main() -> None:
             print_row(method, pair(one, "start_"), start, pair(one), single, pair(many), ensemble, pair(ours(method)))
         print_header("Table 8", "Pseudo-labels only", "paper", "With 200 answers", "paper")
         for method, (alone, helped) in TABLE_8.items():
-            without, with_answers = (ours(method, **UNFILTERED, budget=200, alpha=alpha, beta=0.5) for alpha in (0, 0.5))
+            without, with_answers = (
+                ours(method, **UNFILTERED, budget=200, alpha=alpha, beta=0.5) for alpha in (0, 0.5)
+            )
             print_row(method, pair(without), alone, pair(with_answers), helped)
 
 

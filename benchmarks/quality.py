@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -49,16 +50,20 @@ def main() -> None:
     arguments = options.parse_args()
     seeds, recorded = range(arguments.seeds), None
 
-    print_header("Graph", "Link weight", "Start", *(f"Simulated: {kind}" for kind in SIMULATORS), "Start at the chosen K")
+    print_header(
+        "Graph", "Link weight", "Start", *(f"Simulated: {kind}" for kind in SIMULATORS), "Start at the chosen K"
+    )
     for name, graph, encoder in graphs(arguments.graphs, not arguments.no_generated):
         with workbench(graph) as bench:
-            common = {"k": class_count(graph), "model": "none", "encoder": encoder}
+            common: dict[str, Any] = {"k": class_count(graph), "model": "none", "encoder": encoder}
             cells = [
-                mean([measure(bench, simulated_table(bench, encoder, kind, seed), seed=seed, **common) for seed in seeds])
+                mean(
+                    [measure(bench, simulated_table(bench, encoder, kind, seed), seed=seed, **common) for seed in seeds]
+                )
                 for kind in SIMULATORS
             ]
             k = bench.cluster_counts(ClusterSettings(encoder=encoder))[0].k
-            unaided = mean([measure(bench, seed=seed, **(common | {"k": k})) for seed in seeds])
+            unaided = mean([measure(bench, None, seed=seed, **(common | {"k": k})) for seed in seeds])
             start = (f"{cells[0]['link_weight']:.2f}", pair(cells[0], "start_"))
             print_row(name, *start, *map(pair, cells), f"{pair(unaided)} (K {k}, true {common['k']})")
             if arguments.recorded and recorded is None:

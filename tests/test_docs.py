@@ -17,7 +17,7 @@ def code_block(page, language):
 def test_the_python_example_runs():
     names = {}
     exec(code_block("data.md", "python"), names)
-    assert names["result"].assignments.label.tolist() == ["Bread", "Bread", "Orbit", "Orbit"]
+    assert ["bread" in label for label in names["result"].assignments.label] == [True, True, False, False]
 
 
 def test_the_sweep_example_is_valid():

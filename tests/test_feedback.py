@@ -74,21 +74,23 @@ def test_leave_one_out_matches_refitting():
 
 def test_losses_match_torch():
     torch.manual_seed(0)
-    anchors, positives, negatives = (logits - logits.mean(1, keepdim=True) for logits in torch.randn(3, 12, 4))
+    anchors, positives, negatives = 3 * torch.randn(3, 12, 4)
     labels = torch.arange(12) % 4
     functional = torch.nn.functional
     torch.testing.assert_close(
         losses.noisy_cross_entropy(anchors, functional.one_hot(labels).bool(), 0),
         functional.cross_entropy(anchors, labels),
     )
+
+    def together(first, second):
+        return torch.stack([torch.outer(a, b).trace() for a, b in zip(first.softmax(1), second.softmax(1), strict=True)])
+
     expected = functional.triplet_margin_with_distance_loss(
-        anchors, positives, negatives, distance_function=lambda a, b: 1 - functional.cosine_similarity(a, b), margin=0.5
+        anchors, positives, negatives, distance_function=lambda a, b: 1 - together(a, b), margin=0.5
     )
     torch.testing.assert_close(losses.triplet(anchors, positives, negatives), expected)
-    scores = 2 * torch.stack([functional.cosine_similarity(anchors, each) for each in (positives, negatives)], 1)
-    torch.testing.assert_close(
-        losses.info_nce(anchors, positives, negatives), functional.cross_entropy(scores, 0 * labels)
-    )
+    scores = 4 * torch.stack([together(anchors, positives), together(anchors, negatives)], 1)
+    torch.testing.assert_close(losses.info_nce(anchors, positives, negatives), functional.cross_entropy(scores, 0 * labels))
 
 
 def test_a_label_that_spans_two_clusters_speaks_for_both():

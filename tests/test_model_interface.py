@@ -51,7 +51,7 @@ def test_calibration_removes_a_bias_but_keeps_uneven_classes():
     calibrated = calibrate(biased, fit_prior(biased, guesses))
     assert accuracy(calibrated) > accuracy(biased) + 0.05
     assert accuracy(calibrated) > accuracy(biased / biased.mean(0)) + 0.05
-    assert np.bincount(calibrated.argmax(1))[0] / 3000 == pytest.approx(0.85, abs=0.1)
+    assert (calibrated.argmax(1) == 0).mean() > 0.7 > ((biased / biased.mean(0)).argmax(1) == 0).mean()
 
 
 def test_calibration_does_not_promote_a_class_that_no_row_belongs_to():

@@ -11,7 +11,7 @@ from gclr.graph.views import Views
 
 _MOST = 60
 _NODES_PER_CLUSTER = 5
-_NEARLY_BEST = 0.97
+_NEARLY_BEST = 0.985
 _RUNNERS_UP = 3
 
 

@@ -26,8 +26,8 @@ def profile_clusters(graph: Graph, probabilities: np.ndarray, embedding: np.ndar
     texts = [graph.texts(sample) for sample in samples]
     profiles = []
     for cluster, keywords in enumerate(distinctive_keywords(texts)):
-        readable = samples[cluster][[bool(text.strip()) for text in texts[cluster]]] if texts[cluster] else []
-        examples = _examples(np.asarray(readable, int), probabilities[:, cluster], embedding)
+        readable = samples[cluster][np.array([bool(text.strip()) for text in texts[cluster]], bool)]
+        examples = _examples(readable, probabilities[:, cluster], embedding)
         profiles.append(Profile(len(groups[cluster]), keywords, examples))
     return profiles
 

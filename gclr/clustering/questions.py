@@ -21,7 +21,7 @@ from gclr.settings import ClusterSettings, StrictModel
 
 _SHORTLIST = {"concepts": 40, "incontext": 16}  # with more clusters, a node is offered only its nearest
 _EXAMPLES_IN_CONTEXT = 24
-_ABSTENTION = {"concepts": "unclear", "incontext": "unclear", "triplet": "neither"}
+_ABSTENTION = {"concepts": "something else", "incontext": "unclear", "triplet": "neither"}
 _TRIPLET_OPTIONS = ("the first sample", "the second sample")
 
 
@@ -57,8 +57,10 @@ class Questioner:
         size = _SHORTLIST[self.settings.prompt]
         offered = np.sort(np.argsort(-probabilities[nodes], axis=1, kind="stable")[:, :size], axis=1)
         build = self._concepts if self.settings.prompt == "concepts" else self._in_context
+        # Inside a sentence, lower case is what a model expects; after examples, it copies theirs.
+        names = [name.lower() if self.settings.prompt == "concepts" else name for name in self.codebook.names]
         questions = [
-            self._question(build(node, clusters), [self.codebook.names[cluster] for cluster in clusters])
+            self._question(build(node, clusters), [names[cluster] for cluster in clusters])
             for node, clusters in zip(nodes, offered, strict=True)
         ]
         shares, answered = self._choose(nodes, questions, offered.shape[1])

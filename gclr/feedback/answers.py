@@ -1,6 +1,6 @@
 """What was said about the nodes that were asked about, whoever said it."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -39,10 +39,16 @@ class Answers:
         return len(self.nodes)
 
     def then(self, later: "Answers") -> "Answers":
-        return replace(later, **{name: np.concatenate([getattr(self, name), getattr(later, name)]) for name in _ROWS})
+        nodes, labels, confidence, pairs = map(np.concatenate, zip(self._columns, later._columns, strict=True))
+        return Answers(nodes, labels, confidence, pairs, later.label_names)
 
     def where(self, keep: np.ndarray) -> "Answers":
-        return replace(self, **{name: getattr(self, name)[keep] for name in _ROWS})
+        nodes, labels, confidence, pairs = (column[keep] for column in self._columns)
+        return Answers(nodes, labels, confidence, pairs, self.label_names)
+
+    @property
+    def _columns(self) -> tuple[np.ndarray, ...]:
+        return self.nodes, self.labels, self.confidence, self.pairs
 
     def given(self) -> "Answers":
         return self.where(self.labels != NO_ANSWER)
@@ -65,9 +71,6 @@ class Answers:
         meant[spare_labels, overlap[spare_labels].argmax(1)] = True
         meant[overlap[:, spare_clusters].argmax(0), spare_clusters] = True
         return meant[label]
-
-
-_ROWS = [field.name for field in fields(Answers) if field.name != "label_names"]
 
 
 def confident(confidence: np.ndarray, percentile: float) -> np.ndarray:

@@ -92,7 +92,7 @@ def sample_members(probabilities: np.ndarray, clusters: np.ndarray, random: np.r
     for cluster in np.unique(clusters):
         members = np.flatnonzero(assigned == cluster)
         pool = members[confident(probabilities[members, cluster], 50)]
-        pool = pool if len(pool) else probabilities[:, cluster].argmax(keepdims=True)
+        pool = pool if len(pool) else probabilities[:, cluster].argmax(0, keepdims=True)
         samples[clusters == cluster] = random.choice(pool, (clusters == cluster).sum())
     return samples
 

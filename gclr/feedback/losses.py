@@ -2,10 +2,9 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 _MARGIN = 0.5
-_TEMPERATURE = 0.5
+_TEMPERATURE = 0.25
 
 
 def noisy_cross_entropy(logits: Tensor, meant: Tensor, slips: float) -> Tensor:
@@ -24,5 +23,5 @@ def info_nce(anchors: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
 
 
 def _similarity(first: Tensor, second: Tensor) -> Tensor:
-    # Centred, because adding a constant to a row of logits changes no assignment.
-    return functional.cosine_similarity(first - first.mean(1, keepdim=True), second - second.mean(1, keepdim=True))
+    """The chance that two nodes fall in the same cluster."""
+    return (first.softmax(1) * second.softmax(1)).sum(1)

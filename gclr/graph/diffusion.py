@@ -18,8 +18,8 @@ _ROWS_PER_BLOCK = 1024
 def sparse_tensor(matrix: sp.csr_array) -> torch.Tensor:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse (CSR|invariant)")
-        parts = (matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data.astype(np.float32))
-        return torch.sparse_csr_tensor(*map(tensor, parts), size=matrix.shape)  # type: ignore[arg-type]
+        rows, columns = (tensor(part.astype(np.int64)) for part in (matrix.indptr, matrix.indices))
+        return torch.sparse_csr_tensor(rows, columns, tensor(matrix.data.astype(np.float32)), matrix.shape)
 
 
 def normalised(adjacency: sp.csr_array) -> sp.csr_array:

@@ -9,6 +9,7 @@ import llguidance.hf
 import torch
 import transformers
 
+from gclr.errors import GclrError
 from gclr.hardware import best_device
 from gclr.llm.option_tree import OptionTree, TokenPath, shared_prefix
 from gclr.llm.requests import Choose, Reply, Request, RowError, Write
@@ -31,8 +32,10 @@ class TransformersBackend:
             spec.name, revision=spec.hub_revision, dtype=spec.dtype
         )
         self._model = model.to(best_device()).eval()
-        token_count = model.config.get_text_config().vocab_size
-        self._vocabulary = llguidance.hf.from_tokenizer(self._encoder.tokenizer, n_vocab=token_count)
+        config = model.config.get_text_config()
+        if others := set(getattr(config, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}:
+            raise GclrError(f"its {min(others)} layers have no KV cache to share; use the vllm back end")
+        self._vocabulary = llguidance.hf.from_tokenizer(self._encoder.tokenizer, n_vocab=config.vocab_size)
         self._prefix: tuple[list[int], transformers.DynamicCache] | None = None
         self._one_batch_at_a_time = threading.Lock()
 
@@ -181,7 +184,7 @@ def _scored(tokens: list[int], tree: OptionTree, scores: dict[TokenPath, list[fl
 
 
 def _copy(cache: transformers.DynamicCache) -> transformers.DynamicCache:
-    return transformers.DynamicCache([(layer.keys, layer.values) for layer in cache.layers])
+    return transformers.DynamicCache([(keys, values) for keys, values, *_ in cache])
 
 
 def _batches(lengths: dict[int, int]) -> Iterator[list[int]]:

@@ -45,7 +45,9 @@ class TerminalProgress(Progress):
                 self._status.start()
                 yield
         finally:
-            self._show("") if self.open_stages else self._status.stop()
+            self._show("")
+            if not self.open_stages:
+                self._status.stop()
         if (seconds := self.seconds[name] - before) >= _WORTH_A_LINE_SECONDS:
             console.print(f"✓ {name} ({seconds:.0f} s)", style="dim")
 

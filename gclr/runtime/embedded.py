@@ -36,7 +36,7 @@ def embedded_ray(worker_environment: Mapping[str, str]) -> Iterator[None]:
     ):
         import ray
         from ray._private import ray_constants
-        from ray._raylet import AuthenticationTokenLoader
+        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         # Ray asks the clouds' metadata addresses where it runs, unless it finds this file in its home folder.
         Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")

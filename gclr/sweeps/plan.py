@@ -34,10 +34,10 @@ class Distribution(StrictModel):
         if self.choice:
             return self.choice[random.integers(len(self.choice))]
         if self.randint:
-            return int(random.integers(*sorted(self.randint), endpoint=True))
-        if self.loguniform:
-            return float(f"{math.exp(random.uniform(*sorted(map(math.log, self.loguniform)))):.4g}")
-        return float(f"{random.uniform(*sorted(self.uniform or ())):.4g}")
+            return int(random.integers(min(self.randint), max(self.randint), endpoint=True))
+        low, high = sorted(self.uniform or self.loguniform or ())
+        share = random.random()
+        return float(f"{low + (high - low) * share if self.uniform else low * (high / low) ** share:.4g}")
 
 
 class SweepPlan(StrictModel):

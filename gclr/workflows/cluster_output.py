@@ -49,7 +49,7 @@ def collect(run: ClusterRun, folder: RunFolder | None) -> ClusterResult:
             transcript_bytes(run.model.history if run.model else []),
         )
         folder.write(dict(zip(FILES, contents, strict=True)) | {SUMMARY: json_bytes(summary)}, run.bench.progress)
-    return ClusterResult(assignments.to_pandas(), codebook, summary, folder and folder.path)
+    return ClusterResult(assignments.to_pandas(), codebook, summary, folder.path if folder else None)
 
 
 def reuse(folder: RunFolder, progress: Progress) -> ClusterResult | None:

@@ -73,7 +73,8 @@ def _run_all(
 ) -> dict[TrialKey, str]:
     """Questions go out from here, through the shared engines and cache; fine-tuning runs as Tune trials."""
     errors: dict[TrialKey, str] = {}
-    active, tuning = dict(runs), []
+    active = dict(runs)
+    tuning: list[TrialKey] = []
 
     def end_round(key: TrialKey, weights: list[Any], cross_fitted: np.ndarray | None) -> None:
         run = active[key]
@@ -99,7 +100,10 @@ def _run_all(
             try:
                 if run.rounds_left:
                     run.ask()
-                tuning.append(key) if run.refinement.members else end_round(key, [], None)
+                if run.refinement.members:
+                    tuning.append(key)
+                else:
+                    end_round(key, [], None)
             except GclrError as error:
                 fail(key, str(error))
         batch = [active[key] for key in tuning]

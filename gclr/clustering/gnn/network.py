@@ -37,6 +37,7 @@ class ClusterNetwork(nn.Module):
     """Built as `Class(feature_count, cluster_count)`. Define `forward` and `loss`; override `pretrain` if need be."""
 
     learning_rate = 1e-2
+    weight_decay = 0.0
 
     def __init__(self, feature_count: int, cluster_count: int) -> None:
         super().__init__()
@@ -50,7 +51,7 @@ class ClusterNetwork(nn.Module):
         raise NotImplementedError(f"{type(self).__name__} must define loss(graph, logits)")
 
     def pretrain(self, graph: GraphTensors, epochs: int) -> None:
-        optimiser = torch.optim.Adam(self.parameters(), lr=self.learning_rate)
+        optimiser = torch.optim.Adam(self.parameters(), lr=self.learning_rate, weight_decay=self.weight_decay)
         for _ in range(epochs):
             optimiser.zero_grad()
             self.loss(graph, self(graph)).backward()

@@ -8,17 +8,31 @@ from gclr.clustering.gnn.network import ClusterNetwork, GraphTensors
 
 _WIDTH = 64
 _DROPOUT = 0.5
+_MIN_COLUMNS = 16
 
 
 class PoolingNetwork(ClusterNetwork):
-    """Two GCN layers; the second gives the logits."""
+    """Two GCN layers; the second gives the logits.
+
+    Left free, such a network hardens within a few steps on whatever split it began with. So it reads only the
+    strongest features, and its logits are held at unit variance until feedback comes.
+    """
+
+    weight_decay = 0.02
 
     def __init__(self, feature_count: int, cluster_count: int) -> None:
         super().__init__(feature_count, cluster_count)
-        self.hidden = GCNConv(feature_count, _WIDTH, normalize=False)
-        self.assign = GCNConv(_WIDTH, cluster_count, normalize=False)
+        self.columns = min(feature_count, max(_MIN_COLUMNS, 2 * cluster_count))
+        self.hidden = GCNConv(self.columns, _WIDTH, normalize=False)
+        self.assign = GCNConv(_WIDTH, cluster_count, normalize=False, bias=False)
         self.dropout = nn.Dropout(_DROPOUT)
+        self.standardise = nn.BatchNorm1d(cluster_count, eps=1e-9, track_running_stats=False)
 
     def forward(self, graph: GraphTensors) -> Tensor:
-        hidden = functional.selu(self.hidden(graph.x, graph.normalised))
-        return self.assign(self.dropout(hidden), graph.normalised)
+        hidden = functional.selu(self.hidden(graph.x[:, : self.columns], graph.normalised))
+        return self.standardise(self.assign(self.dropout(hidden), graph.normalised))
+
+    def pretrain(self, graph: GraphTensors, epochs: int) -> None:
+        self.standardise.requires_grad_(False)
+        super().pretrain(graph, epochs)
+        self.standardise.requires_grad_(True)
