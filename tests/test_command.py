@@ -15,6 +15,7 @@ import ray
 from ray import serve
 
 from gclr.cli import main
+from gclr.runtime.ray_cluster import RayCluster
 from tests.helpers import SMALL_MODEL, run_gclr, topic_tables, write_graph
 from tests.watch import Watched
 
@@ -119,6 +120,14 @@ def test_an_error_on_a_worker_is_one_line_and_leaves_nothing(topics, tmp_path):
     assert "model_type" in run.stderr
     assert run.descendants
     assert not run.survivors()
+
+
+def test_a_late_call_cannot_start_a_plain_ray(monkeypatch):
+    with RayCluster() as ray_cluster:
+        ray_cluster.connect()
+    monkeypatch.setattr(ray, "init", lambda *_, **__: pytest.fail("Ray started itself"))
+    with pytest.raises(ray.exceptions.RaySystemError):
+        ray.put(1)
 
 
 def test_the_dashboard_process_finds_the_file_that_stops_metadata_look_ups(shared_ray):

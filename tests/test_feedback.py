@@ -83,14 +83,18 @@ def test_losses_match_torch():
     )
 
     def together(first, second):
-        return torch.stack([torch.outer(a, b).trace() for a, b in zip(first.softmax(1), second.softmax(1), strict=True)])
+        return torch.stack(
+            [torch.outer(a, b).trace() for a, b in zip(first.softmax(1), second.softmax(1), strict=True)]
+        )
 
     expected = functional.triplet_margin_with_distance_loss(
         anchors, positives, negatives, distance_function=lambda a, b: 1 - together(a, b), margin=0.5
     )
     torch.testing.assert_close(losses.triplet(anchors, positives, negatives), expected)
     scores = 4 * torch.stack([together(anchors, positives), together(anchors, negatives)], 1)
-    torch.testing.assert_close(losses.info_nce(anchors, positives, negatives), functional.cross_entropy(scores, 0 * labels))
+    torch.testing.assert_close(
+        losses.info_nce(anchors, positives, negatives), functional.cross_entropy(scores, 0 * labels)
+    )
 
 
 def test_a_label_that_spans_two_clusters_speaks_for_both():

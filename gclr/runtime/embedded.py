@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -35,7 +36,7 @@ def embedded_ray(worker_environment: Mapping[str, str]) -> Iterator[None]:
         environment({**_PRIVATE, "RAY_AUTH_TOKEN": _TOKEN, "RAY_TMPDIR": scratch}),
     ):
         import ray
-        from ray._private import ray_constants
+        from ray._private import ray_constants, worker
         from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         # Ray asks the clouds' metadata addresses where it runs, unless it finds this file in its home folder.
@@ -43,7 +44,9 @@ def embedded_ray(worker_environment: Mapping[str, str]) -> Iterator[None]:
         real_home = str(Path.home())
         AuthenticationTokenLoader.instance().reset_cache()
         # The constant was fixed at import, which in a notebook may have been long before.
-        with mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+        loopback = mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False)
+        # Ray prints its retries even with log_to_driver off. Failures that matter reach us as exceptions.
+        with loopback, mock.patch.object(worker, "print_to_stdstream", lambda *_, **__: None):
             try:
                 with environment({"HOME": scratch, _MARK: scratch}):
                     ray.init(
@@ -57,10 +60,24 @@ def embedded_ray(worker_environment: Mapping[str, str]) -> Iterator[None]:
             finally:
                 started = _processes_of(scratch)
                 try:
+                    _stop_serve()
                     ray.shutdown()
                 finally:
                     _end(started | _processes_of(scratch))
                     AuthenticationTokenLoader.instance().reset_cache()
+
+
+def _stop_serve() -> None:
+    """Serve's client polls its controller from a thread, until it sees the controller die."""
+    context = sys.modules.get("ray.serve.context")
+    if context is not None and context._global_client is not None:
+        import ray
+
+        controller = context._global_client._controller
+        context._disconnect()
+        ray.kill(controller)
+        with suppress(ray.exceptions.RayError):
+            ray.get(controller.check_alive.remote(), timeout=5)
 
 
 def _processes_of(scratch: str) -> set[psutil.Process]:

@@ -27,6 +27,7 @@ class EnginePool:
         self._app: str | None = None
         self._handle: Any = None
         self._lease: Any = None
+        self._failure: GclrError | None = None
         self.loads = 0
 
     def __enter__(self) -> Self:
@@ -34,8 +35,7 @@ class EnginePool:
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         # After an error an embedded Ray is about to be ended whole, which is quicker than draining an engine.
-        if error_type is None or self._ray_cluster.attached:
-            self.release()
+        self.release(delete_app=error_type is None or self._ray_cluster.attached)
 
     def __call__(self, requests: Sequence[Request]) -> Iterator[dict[int, Reply]]:
         if self._handle is None:
@@ -50,14 +50,17 @@ class EnginePool:
         while open_calls:
             yield self._collect(*open_calls.popleft())
 
-    def release(self) -> None:
+    def release(self, delete_app: bool = True) -> None:
         """Free the engines' memory and GPUs. A later call starts them again."""
         if self._app is not None:
             from ray import serve
 
-            app, self._app, self._handle = self._app, None, None
-            serve.delete(app)
-            self._lease = None
+            app, handle, self._app, self._handle = self._app, self._handle, None, None
+            if handle is not None:
+                handle.shutdown()  # or its thread goes on sending metrics after Ray is gone
+            if delete_app:
+                serve.delete(app)
+                self._lease = None
 
     def _collect(self, first: int, batch: Sequence[Request], call: Any) -> dict[int, Reply]:
         from ray import exceptions
@@ -72,6 +75,8 @@ class EnginePool:
         raise GclrError(f"The engine for {self._spec.name} failed {_ATTEMPTS} times on one batch: {reason}")
 
     def _start(self) -> None:
+        if self._failure is not None:  # a sweep would otherwise try again for every trial
+            raise self._failure
         self._ray_cluster.connect()
         torch.cuda.empty_cache()  # vLLM claims most of a GPU that this process may have used
         from ray import serve
@@ -98,11 +103,15 @@ class EnginePool:
         )
         application = deployment.bind(self._spec, self._lease)
         target = serve.RunTarget(application, name=self._app, route_prefix=None)
-        (handle,) = serve.run_many([target], wait_for_applications_running=False)
-        self._wait_until_running(self._app)
-        if (error := handle.load_error.remote().result()) is not None:
-            raise GclrError(f"Cannot load the model {self._spec.name}: {error}")
-        self._handle = handle
+        (self._handle,) = serve.run_many([target], wait_for_applications_running=False)
+        try:
+            self._wait_until_running(self._app)
+            if (error := self._handle.load_error.remote().result()) is not None:
+                raise GclrError(f"Cannot load the model {self._spec.name}: {error}")
+        except GclrError as failure:
+            self._failure = failure
+            self.release()
+            raise
         self.loads += 1
 
     def _wait_until_running(self, app: str) -> None:

@@ -38,11 +38,15 @@ class RayCluster:
     def connect(self) -> None:
         if _connected():
             return
+        import ray
+        from ray._private import auto_init_hook
+
+        # For good: after we disconnect, a late call from one of Serve's threads would start a plain Ray, which
+        # listens on the network and queries cloud metadata addresses.
+        auto_init_hook.enable_auto_connect = False
         if self._address is None:
             self._resources.enter_context(embedded_ray(WORKER_ENVIRONMENT))
             return
-        import ray
-
         self._resources.callback(ray.shutdown)
         try:
             ray.init(self._address, log_to_driver=False, logging_level=logging.ERROR)

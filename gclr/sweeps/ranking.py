@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from sklearn.metrics import adjusted_mutual_info_score
 
 from gclr.clustering.metrics import modularity
+from gclr.graph.link_weight import ramp
 from gclr.sweeps.trial import TrialRecord
 
 _DOMINANT = 0.9
@@ -35,8 +36,8 @@ def is_collapsed(record: TrialRecord) -> bool:
 
 
 def trial_scores(records: Mapping[TrialKey, TrialRecord], graph: sp.csr_array) -> dict[TrialKey, dict[str, float]]:
-    """Each trial's scores, with `label_free`: agreement with held-out answers as far as they are trusted, and
-    modularity for the rest. Modularity alone would punish good answers, and agreement alone would reward bad ones.
+    """Each trial's scores, with `label_free`: agreement with held-out answers where they are trusted, and
+    modularity where not. Modularity alone would punish good answers, and agreement alone would reward bad ones.
 
     Trials of one seed are all judged on the same answers and the same graph, whatever each asked or trusted.
     """
@@ -47,11 +48,12 @@ def trial_scores(records: Mapping[TrialKey, TrialRecord], graph: sp.csr_array) -
             peers.values(),
             key=lambda each: (each.representative and each.trust > 0, each.trust * len(each.answer_nodes)),
         )
+        weight = ramp(judge.trust, 0.4, 0.6)
         for key, record in peers.items():
-            label_free = (1 - judge.trust) * modularity(record.clusters, graph)
-            if judge.trust > 0:
+            label_free = (1 - weight) * modularity(record.clusters, graph)
+            if weight > 0:
                 agreement = adjusted_mutual_info_score(judge.answer_labels, record.held_out[judge.answer_nodes])
-                label_free += judge.trust * agreement
+                label_free += weight * agreement
             known = {name: value for name, value in record.scores.items() if value is not None}
             scores[key] = {"label_free": float(label_free), **known, "trust": record.trust}
     return scores
