@@ -41,7 +41,7 @@ def test_help_loads_no_heavy_library():
         (["twins"], "duplicate ids"),
         (["nowhere"], "neither a folder nor a built-in"),
         (["topics", "-k", "61"], "only 60 nodes"),
-        (["topics", "-k", "many"], "'many'"),
+        (["topics", "-k", "many"], "valid integer"),
         (["topics", "--colour"], "--colour"),
         (["topics", "--model", "./no/such/model"], "Unknown model './no/such/model'"),
         (["topics", "--encoder", "./no/such/model"], "Unknown encoder"),

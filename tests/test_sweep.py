@@ -28,7 +28,7 @@ def sweep_file(folder, **content):
 
 @pytest.fixture(scope="module")
 def fuzzy(tmp_path_factory):
-    nodes, edges = tables_of(planted_graph(nodes=800, classes=4, fuzziness=0.35, homophily=0))
+    nodes, edges = tables_of(planted_graph(nodes=1500, classes=6, fuzziness=0.35, homophily=0.3))
     folder = write_graph(tmp_path_factory.mktemp("fuzzy"), nodes, edges)
     nodes.to_csv(folder / "right.csv", index=False)
     nodes.assign(label=np.random.default_rng(0).permutation(nodes.label)).to_csv(folder / "random.csv", index=False)
@@ -52,7 +52,7 @@ def test_a_sweep_resumes_and_its_winner_is_a_config(fuzzy, tmp_path):
     file = sweep_file(
         tmp_path,
         graph=str(fuzzy),
-        settings={"k": 4, "encoder": "tfidf", "budget": "20%", "answers": str(fuzzy / "right.csv")},
+        settings={"k": 6, "encoder": "tfidf", "budget": "20%", "answers": str(fuzzy / "right.csv")},
         grid={"alpha": [0.1, 1.0]},
         seeds=[0, 1],
     )
@@ -76,7 +76,7 @@ def test_a_sweep_resumes_and_its_winner_is_a_config(fuzzy, tmp_path):
 def test_with_random_answers_and_no_labels_the_start_wins(fuzzy, tmp_path):
     file = sweep_file(tmp_path, grid={"alpha": [1.0, 0.1]}, seeds=[0], settings={"rounds": 2})
     nodes = pd.read_csv(fuzzy / "nodes.csv").drop(columns="label")
-    result = gclr.sweep(file, nodes, out=tmp_path / "out", k=4, encoder="tfidf", answers=fuzzy / "random.csv")
+    result = gclr.sweep(file, nodes, out=tmp_path / "out", k=6, encoder="tfidf", answers=fuzzy / "random.csv")
     assert result.best["alpha"] == 0.1
 
 

@@ -1,6 +1,7 @@
 """Stream texts through sentence encoders with Ray Data."""
 
 import logging
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -25,8 +26,11 @@ class _EncodeBlock:
 
     def __call__(self, block: dict[str, Any]) -> dict[str, Any]:
         # Loaded here, because Ray Data answers an error in the constructor by restarting the actor.
-        self._encoder = self._encoder or SentenceEncoder(self._spec)
-        return {"position": block["position"], "vector": self._encoder.encode(block["text"].tolist())}
+        try:
+            self._encoder = self._encoder or SentenceEncoder(self._spec)
+            return {"position": block["position"], "vector": self._encoder.encode(block["text"].tolist())}
+        except Exception as error:  # as a value: raised, it would reach the driver without its reason
+            return {"error": [first_line(error)]}
 
 
 def encode_texts(
@@ -41,6 +45,9 @@ def encode_texts(
     # On one machine, one encoder on all cores is as fast as one a core, and loads once.
     whole_machine = not on_gpu and not ray_cluster.attached
     workers = 1 if whole_machine else max(1, min(len(blocks) // 4, ray_cluster.total("GPU" if on_gpu else "CPU")))
+    # On a cluster, machines come and go. Here a crash would only repeat, and Ray prints a notice about restarts.
+    restarts: dict[str, Any] = {} if ray_cluster.attached else {"max_restarts": 0}
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # until Ray 2.64, which we do not allow
     vectors = ray.data.from_arrow(blocks).map_batches(
         _EncodeBlock,
         fn_constructor_args=(spec, on_gpu, whole_machine),
@@ -48,10 +55,12 @@ def encode_texts(
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=workers),
         num_cpus=1,
         num_gpus=int(on_gpu),
-        max_restarts=-1 if ray_cluster.attached else 0,  # machines come and go; here, a crash would only repeat
+        **restarts,
     )
     try:
         for block in vectors.iter_batches(batch_size=None):
+            if "error" in block:
+                raise GclrError(f"The encoder {spec.name} failed: {block['error'][0]}")
             yield block["position"], block["vector"]
     except ray.exceptions.RayError as error:
         raise GclrError(

@@ -41,6 +41,8 @@ def run_trials(
     from ray import tune
     from ray.util.queue import Queue
 
+    from gclr.runtime.tune_callback import AfterEachTrial
+
     # Results travel through an actor, not as checkpoints: no shared storage is needed, and no pickle is stored.
     mailbox = Queue(actor_options={"num_cpus": 0})
     distinct = {id(argument): argument for job in jobs for argument in job}
@@ -64,10 +66,9 @@ def run_trials(
             outcome = Outcome(error=kind + first_line(error))
         mailbox.put((config["job"], outcome))
 
-    class Collect(tune.Callback):
-        def on_trial_complete(self, *_: Any, **__: Any) -> None:
-            while not mailbox.empty():
-                record(*mailbox.get())
+    def read_mailbox() -> None:
+        while not mailbox.empty():
+            record(*mailbox.get())
 
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     with tempfile.TemporaryDirectory(prefix="gclr-tune-", ignore_cleanup_errors=True) as storage, environment(_TUNE):
@@ -78,11 +79,11 @@ def run_trials(
             run_config=tune.RunConfig(
                 storage_path=storage,
                 verbose=0,
-                callbacks=[Collect()],
+                callbacks=[AfterEachTrial(read_mailbox)],
                 failure_config=tune.FailureConfig(max_failures=2),  # lost workers; a job's own error is not retried
             ),
         ).fit()
-    Collect().on_trial_complete()
+    read_mailbox()
     mailbox.shutdown(force=True)
     lost = first_line(getattr(grid.errors[0], "cause", None) or grid.errors[0]) if grid.errors else "it did not finish"
     for index in range(len(jobs)):

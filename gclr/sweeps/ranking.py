@@ -52,8 +52,7 @@ def trial_scores(records: Mapping[TrialKey, TrialRecord], graph: sp.csr_array) -
         for key, record in peers.items():
             label_free = (1 - weight) * modularity(record.clusters, graph)
             if weight > 0:
-                agreement = adjusted_mutual_info_score(judge.answer_labels, record.held_out[judge.answer_nodes])
-                label_free += weight * agreement
+                label_free += weight * _agreement(record, judge)
             known = {name: value for name, value in record.scores.items() if value is not None}
             scores[key] = {"label_free": float(label_free), **known, "trust": record.trust}
     return scores
@@ -79,6 +78,16 @@ def rank(
         standings,
         key=lambda each: (not each.can_win, sign * each.scores[rank_by][0] if rank_by in each.scores else np.inf),
     )
+
+
+def _agreement(record: TrialRecord, judge: TrialRecord) -> float:
+    """What agreement would be if every node were asked: the nodes that the trial did ask have seen their answers."""
+    unseen, seen = (
+        adjusted_mutual_info_score(judge.answer_labels, clusters[judge.answer_nodes])
+        for clusters in (record.held_out, record.clusters)
+    )
+    asked_share = len(record.answer_nodes) / len(record.clusters)
+    return (1 - asked_share) * unseen + asked_share * seen
 
 
 def _mean_and_sd(values: Sequence[float]) -> tuple[float, float]:

@@ -17,7 +17,7 @@ from gclr.feedback.trust import measure_trust
 from gclr.graph.graph import Graph
 from gclr.graph.views import Views
 
-_FOLDS = 3
+_FOLDS = 5
 _ARRAYS = ("clusters", "held_out", "answer_nodes", "answer_labels")
 
 
