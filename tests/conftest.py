@@ -1,6 +1,7 @@
 import pytest
 
 from gclr.runtime.ray_cluster import RayCluster
+from gclr.runtime.trials import Outcome
 from tests.helpers import topic_tables, write_graph
 
 pytest.register_assert_rewrite("tests.backend_contract")
@@ -20,6 +21,19 @@ def shared_ray():
         with RayCluster() as ray_cluster:
             ray_cluster.connect()
             yield ray_cluster
+
+
+@pytest.fixture
+def trials_in_process(monkeypatch):
+    """For tests that are not about Tune, whose workers take many seconds to start."""
+
+    def run_trials(_ray_cluster, function, jobs, _progress, on_gpu, on_outcome=lambda *_: None):
+        outcomes = [Outcome(function(*job)) for job in jobs]
+        for index, outcome in enumerate(outcomes):
+            on_outcome(index, outcome)
+        return outcomes
+
+    monkeypatch.setattr("gclr.workflows.workbench.run_trials", run_trials)
 
 
 @pytest.fixture

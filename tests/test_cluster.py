@@ -61,6 +61,7 @@ def test_a_real_run_and_its_repeats(topics, tmp_path):
         gclr.cluster(topics, out=out, overwrite=True, **options)
 
 
+@pytest.mark.usefixtures("trials_in_process")
 def test_answers_are_consulted_only_within_the_budget(tmp_path):
     nodes, edges = tables_of(planted_graph(nodes=800, classes=4, fuzziness=0.35, homophily=0))
     nodes[["id", "label"]].to_csv(tmp_path / "all.csv", index=False)

@@ -117,6 +117,13 @@ def test_vague_names_are_refined(tmp_path):
     assert names_from(tmp_path, vague_at_first, refine=False) == ["Hobbies", "Hobbies (baking)", "Hobbies (astronomy)"]
 
 
+@pytest.mark.parametrize(
+    ("said", "kept"), [("Sport and Sport and Sport", "Sport"), ("Goal, league, referee, stadium", "Football")]
+)
+def test_a_name_that_circles_is_cut_and_a_list_is_no_name(tmp_path, said, kept):
+    assert names_from(tmp_path, lambda _: {"topic": said})[0].split(",")[0] == kept
+
+
 def test_keywords_name_what_the_model_cannot(tmp_path):
     assert [
         topic in name.lower() for topic, name in zip(TOPICS, names_from(tmp_path, lambda _: None), strict=True)

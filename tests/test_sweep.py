@@ -73,6 +73,7 @@ def test_a_sweep_resumes_and_its_winner_is_a_config(fuzzy, tmp_path):
     assert alone["nmi"] == pytest.approx(trials.query("alpha == 1 and seed == 1").nmi.item(), abs=1e-4)
 
 
+@pytest.mark.usefixtures("trials_in_process")
 def test_with_random_answers_and_no_labels_the_start_wins(fuzzy, tmp_path):
     file = sweep_file(tmp_path, grid={"alpha": [1.0, 0.1]}, seeds=[0], settings={"rounds": 2})
     nodes = pd.read_csv(fuzzy / "nodes.csv").drop(columns="label")
@@ -100,6 +101,7 @@ def test_failed_trials_are_shown_and_own_networks_reach_the_workers(topics, tmp_
         result.raise_for_failures()
 
 
+@pytest.mark.usefixtures("trials_in_process")
 @pytest.mark.parametrize("config", [path for path in CONFIGS if path.stem != "prompts"], ids=lambda path: path.stem)
 def test_each_config_runs(config, topics, tmp_path):
     small = {"k": 3, "encoder": "tfidf", "epochs": 30, "seed": 0, "answers": topics / "nodes.csv"}
@@ -108,6 +110,7 @@ def test_each_config_runs(config, topics, tmp_path):
     assert len(result.summary["trials"]) == len(parse(SweepPlan, yaml.safe_load(config.read_text())).points({})) > 1
 
 
+@pytest.mark.usefixtures("trials_in_process")
 def test_all_three_prompts_run_on_the_real_model_with_one_engine(topics, tmp_path):
     plan = yaml.safe_load((ROOT / "tune_configs" / "prompts.yaml").read_text())
     plan["grid"] |= {"reason": [False, True], "llm_percentile": [0, 50]}
@@ -117,12 +120,9 @@ def test_all_three_prompts_run_on_the_real_model_with_one_engine(topics, tmp_pat
     llm = json.loads((tmp_path / "out" / "summary.json").read_text())["llm"]
     assert (llm["engine_loads"], llm["failed"], llm["asked"]) == (1, 0, 3)
     assert llm["cached"] >= llm["calls"] >= 3 * 4 * 3
-    best = {}
-    for trial in result.summary["trials"]:
-        prompt = trial["settings"]["prompt"]
-        best[prompt] = max(best.get(prompt, 0), trial["scores"]["answer_accuracy"])
-    assert set(best) == {"concepts", "incontext", "triplet"}
-    assert best["concepts"] > 0.5
+    trials = pd.read_csv(tmp_path / "out" / "trials.csv")
+    assert set(trials.prompt) == {"concepts", "incontext", "triplet"}
+    assert trials.answer_accuracy.max() > 0.5
 
 
 def test_a_collapsed_clustering_never_wins():

@@ -1,6 +1,7 @@
 """Run the command, noting every process that it starts and every address that they listen on or connect to."""
 
 import contextlib
+import signal
 import subprocess
 import tempfile
 import time
@@ -20,6 +21,7 @@ class Watched:
             stdout=self._stdout,
             stderr=self._stderr,
             start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
             **options,
         )
         self.descendants, self.addresses, self.titles = set(), set(), set()
@@ -31,7 +33,7 @@ class Watched:
                 self.process.terminate()
                 raise TimeoutError(self.finish().stderr)
             self._look()
-            time.sleep(0.3)
+            time.sleep(1)  # looking is costly, and would starve the model of its cores
         return self
 
     def finish(self):

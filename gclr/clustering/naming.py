@@ -66,7 +66,8 @@ class Namer:
 
     def _titles(self, template: str, profiles: Sequence[Profile], names: dict[int, str]) -> dict[int, str]:
         titles = {at: _tidy(reply.topic) for at, reply in self._write(template, Topic, profiles, names).items()}
-        return {cluster: title for cluster, title in titles.items() if title}
+        # With several commas it is no name, but the keywords copied out.
+        return {cluster: title for cluster, title in titles.items() if title and title.count(",") < 2}
 
     def _write(
         self, template: str, schema: type[Schema], profiles: Sequence[Profile], names: dict[int, str]
@@ -137,13 +138,21 @@ def _stems(text: str) -> set[str]:
 
 def _tidy(name: str) -> str:
     """A long title loses its subtitle or trailing phrase: "Bayesian Models for Non-Linear Autoregressions"."""
-    words = name.split()
+    words = _before_repeating(name.split())
     if len(words) > _LONG_NAME_WORDS:
         breaks = (
             at for at in range(2, len(words)) if words[at].lower() in _PREPOSITIONS or words[at - 1].endswith(":")
         )
         words = words[: next(breaks, None)]
     return " ".join(words).strip(" .,:;-")
+
+
+def _before_repeating(words: list[str]) -> list[str]:
+    """Small models go round in circles: "Astronomy and Astronomy"."""
+    for at, word in enumerate(words):
+        if _stems(word) and _stems(word) <= _stems(" ".join(words[:at])):
+            return words[: max(before for before in range(at) if _stems(words[before])) + 1]
+    return words
 
 
 def _description(profile: Profile, written: Definition | None = None) -> str:

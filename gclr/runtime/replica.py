@@ -7,6 +7,9 @@ from collections.abc import Sequence
 
 import ray
 from ray import serve
+from ray._common.network_utils import build_address
+from ray._common.tls_utils import add_port_to_grpc_server
+from ray.serve._private import replica as serve_replica
 
 from gclr.errors import first_line
 from gclr.llm.requests import Reply, Request
@@ -25,6 +28,7 @@ class Lease:
 class EngineReplica:
     def __init__(self, spec: ModelSpec, lease: ray.actor.ActorHandle) -> None:
         os.environ.update(WORKER_ENVIRONMENT)
+        _listen_on_the_nodes_address()
         if not spec.on_gpu:
             hide_gpus()
             use_all_cores()
@@ -50,6 +54,12 @@ class EngineReplica:
     def __del__(self) -> None:
         if hasattr(self, "_backend"):
             self._backend.close()
+
+
+def _listen_on_the_nodes_address() -> None:
+    """Serve is about to open this replica's gRPC port on every interface, even where Ray keeps to loopback."""
+    address = build_address(ray.util.get_node_ip_address(), 0)
+    serve_replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(server, address)
 
 
 async def _delete_app_after(lease: ray.actor.ActorHandle) -> None:

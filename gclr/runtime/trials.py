@@ -15,6 +15,7 @@ from gclr.runtime.ray_cluster import RayCluster, hide_gpus
 _TUNE = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Ctrl-C must end the run, not shrink it
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner even when told to be silent
 }
 
 Result = TypeVar("Result")
