@@ -114,6 +114,7 @@ def test_each_config_runs(config, topics, tmp_path):
 def test_all_three_prompts_run_on_the_real_model_with_one_engine(topics, tmp_path):
     plan = yaml.safe_load((ROOT / "tune_configs" / "prompts.yaml").read_text())
     plan["grid"] |= {"reason": [False, True], "llm_percentile": [0, 50]}
+    plan["settings"] |= {"query": "cover", "calibrate": True}  # or so small a model gives one answer for all
     small = {"k": 3, "encoder": "tfidf", "method": "diffusion", "budget": 3, "seed": 0, "model": SMALL_MODEL}
     result = gclr.sweep(sweep_file(tmp_path, **plan), topics, out=tmp_path / "out", **small)
     result.raise_for_failures()
