@@ -15,7 +15,8 @@ from gclr.progress import Progress
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import ClusterSettings
 from gclr.workflows.cluster_run import ClusterRun
-from gclr.workflows.workbench import Workbench, cache_folder
+from gclr.workflows.engines import cache_folder
+from gclr.workflows.workbench import Workbench
 
 
 def parser(description: str | None, seeds: int) -> argparse.ArgumentParser:

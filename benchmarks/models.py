@@ -4,7 +4,7 @@ from pathlib import Path
 
 from benchmarks.harness import class_count, mean, measure, pair, parser, print_header, print_row, workbench
 from gclr.graph.readers import load_graph
-from gclr.workflows.workbench import cache_folder
+from gclr.workflows.engines import cache_folder
 
 
 def main() -> None:

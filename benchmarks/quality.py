@@ -13,7 +13,8 @@ from gclr.feedback.answer_table import AnswerTable
 from gclr.graph.graph import Graph
 from gclr.graph.readers import load_graph
 from gclr.settings import ClusterSettings
-from gclr.workflows.workbench import Workbench, cache_folder
+from gclr.workflows.engines import cache_folder
+from gclr.workflows.workbench import Workbench
 
 GENERATED = {
     "fuzzy classes, weak links": {"fuzziness": 0.4, "homophily": 0.35},

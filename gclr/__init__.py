@@ -7,9 +7,11 @@ from gclr.errors import GclrError
 
 if TYPE_CHECKING:
     from gclr.workflows.cluster import cluster
+    from gclr.workflows.explain import explain
+    from gclr.workflows.learn import learn
     from gclr.workflows.sweep import sweep
 
-__all__ = ["GclrError", "cluster", "sweep"]
+__all__ = ["GclrError", "cluster", "explain", "learn", "sweep"]
 
 
 def __getattr__(name: str) -> Any:

@@ -11,7 +11,7 @@ from typer import Argument, Option
 import gclr
 from gclr.errors import GclrError
 from gclr.report import terminal
-from gclr.settings import parse_assignments
+from gclr.settings import ClusterSettings, LearnSettings, parse_assignments
 
 app = typer.Typer(
     help="Turn a graph of linked documents into named, explained groups on a budget of LLM calls.",
@@ -20,11 +20,14 @@ app = typer.Typer(
 )
 
 _SHARED_OPTIONS = (
-    *("k", "method", "budget", "answers", "about", "model", "encoder", "seed"),
+    *("k", "method", "budget", "answers", "codebook", "steps", "about", "model", "encoder", "seed"),
     *("config", "overwrite", "address", "cache"),
 )
 
 Text = str | None
+GraphSource = Annotated[str, Argument(help="A folder with nodes.* and edges.* tables, or a built-in: scipy, cora.")]
+Run = Annotated[Path, Argument(help="The folder of a finished run.")]
+Seed = Annotated[int | None, Option(help="Decides every random choice.", show_default="0")]
 K = Annotated[int | None, Option("-k", "--k", help="The number of clusters.", show_default="chosen")]
 Method = Annotated[
     Text, Option(help="diffusion (the default), dmon, mincut, diffpool, dinknet or package.module:Class.")
@@ -46,7 +49,7 @@ Cache = Annotated[Path | None, Option(metavar="DIR", help="For features and answ
 
 @app.command()
 def cluster(
-    graph: Annotated[str, Argument(help="A folder with nodes.* and edges.* tables, or a built-in: scipy, cora.")],
+    graph: GraphSource,
     k: K = None,
     method: Method = None,
     budget: Budget = None,
@@ -54,7 +57,7 @@ def cluster(
     about: About = None,
     model: Model = None,
     encoder: Encoder = None,
-    seed: Annotated[int | None, Option(help="Decides every random choice.", show_default="0")] = None,
+    seed: Seed = None,
     config: Config = None,
     assignments: Assignments = None,
     out: Out = None,
@@ -67,6 +70,45 @@ def cluster(
     result = gclr.cluster(graph, out=out, progress=terminal.TerminalProgress(), **_keywords(locals()))
     terminal.say(f"The run is in {out}; open {out / 'report.html'} to look at it.")
     terminal.print_clusters(result.summary)
+
+
+@app.command()
+def learn(
+    graph: GraphSource,
+    codebook: Annotated[Path | None, Option(metavar="FILE", help="Descriptions to start from.")] = None,
+    steps: Annotated[int | None, Option(help="The most mini-batches to learn from.", show_default="10")] = None,
+    budget: Budget = None,
+    about: About = None,
+    model: Model = None,
+    encoder: Encoder = None,
+    seed: Seed = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    address: Address = None,
+    cache: Cache = None,
+) -> None:
+    """Learn a description of each class from the labelled nodes, and label the rest."""
+    out = out or Path("runs", f"learn-{Path(graph).resolve().name}")
+    result = gclr.learn(graph, out=out, progress=terminal.TerminalProgress(), **_keywords(locals()))
+    terminal.say(f"The run is in {out}; open {out / 'report.html'} to read every step.")
+    terminal.print_classes(result.summary)
+
+
+@app.command()
+def explain(
+    run: Run,
+    node_id: Annotated[str, Argument(help="The node's id; put -- before one that starts with a dash.")],
+    reason: Annotated[bool, Option("--reason", help="Also have the model write out its reasoning.")] = False,
+    model: Annotated[Text, Option(metavar="NAME|PATH", help="The LLM to write it.", show_default="the run's")] = None,
+    address: Address = None,
+    cache: Cache = None,
+) -> None:
+    """Say why a node got its label."""
+    progress = terminal.TerminalProgress()
+    why = gclr.explain(run, node_id, reason=reason, model=model, address=address, cache=cache, progress=progress)
+    terminal.say(why.laid_out(min(terminal.console.width, 120)))
 
 
 @app.command()
@@ -88,20 +130,22 @@ def sweep(
     address: Address = None,
     cache: Cache = None,
 ) -> None:
-    """Try many settings of `cluster` across seeds, with Ray Tune. A setting given here is fixed for all trials."""
+    """Try many settings of `cluster` or `learn` across seeds. A setting given here is fixed for all trials."""
     out = out or Path("runs", f"sweep-{file.stem}")
     result = gclr.sweep(file, graph, out=out, progress=terminal.TerminalProgress(), **_keywords(locals()))
     terminal.print_sweep(result.summary)
     terminal.say(f"The tables and the plot are in {out}.")
     if result.best is not None:
-        terminal.say(f"To use the winner: gclr cluster GRAPH --config {out / 'best.yaml'}")
+        terminal.say(f"To use the winner: gclr {result.summary['of']} GRAPH --config {out / 'best.yaml'}")
     result.raise_for_failures()
 
 
 @app.command()
 def prompt(
-    run: Annotated[Path, Argument(help="The folder of a finished run.")],
-    subject: Annotated[Text, Argument(help="A node's id, or 'cluster N'.", show_default="the first node asked")] = None,
+    run: Run,
+    subject: Annotated[
+        Text, Argument(help="A node's id, 'cluster N' or 'class NAME'.", show_default="the first node asked")
+    ] = None,
 ) -> None:
     """Print exactly what the model was sent, and what it answered."""
     from gclr.workflows.prompts import sent_prompts
@@ -112,8 +156,8 @@ def prompt(
 
 def _keywords(options: dict[str, Any]) -> dict[str, Any]:
     """The options that commands share, as keywords of a workflow. Those not given must not override --config."""
-    given = {name: options[name] for name in _SHARED_OPTIONS if options[name] is not None}
-    return parse_assignments(options["assignments"] or []) | given
+    given = {name: options[name] for name in _SHARED_OPTIONS if options.get(name) is not None}
+    return parse_assignments(options["assignments"] or [], ClusterSettings, LearnSettings) | given
 
 
 def main() -> None:

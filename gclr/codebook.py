@@ -1,11 +1,13 @@
 """A name and a description for each class: the part of a result that people read and edit."""
 
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
 
 import pydantic
 import yaml
 
-from gclr.settings import StrictModel
+from gclr.errors import GclrError
+from gclr.settings import StrictModel, read_yaml
 
 
 class Concept(StrictModel):
@@ -28,3 +30,22 @@ class Codebook(StrictModel):
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True, width=110)
+
+
+def read_codebook(path: Path) -> Codebook:
+    """Every value is read as text: a class may be called No, 007 or 1.10."""
+    entries = read_yaml(path, yaml.BaseLoader).get("classes")
+    if not isinstance(entries, list) or not entries:
+        raise GclrError(f"{path} is no codebook: it needs `classes:`, a list of `name` and `description`.")
+    try:
+        return Codebook.model_validate({"classes": list(map(_entry, entries))})
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        place = [f"class {part + 1}" if isinstance(part, int) else part for part in problem["loc"][1:]]
+        raise GclrError(": ".join([str(path), *place, problem["msg"].removeprefix("Value error, ")]) + ".") from None
+
+
+def _entry(written: Any) -> dict[str, Any]:
+    fields = written if isinstance(written, dict) else {"name": written}
+    given = {key: value for key, value in fields.items() if key == "name" or value not in ("null", "~")}
+    return {key: value.strip() if isinstance(value, str) else value for key, value in given.items()}

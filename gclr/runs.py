@@ -154,6 +154,23 @@ class RunFolder:
         return path
 
 
+def read_summary(folder: Path) -> dict[str, Any]:
+    """Of a finished run that labelled nodes."""
+    try:
+        summary = json.loads((folder / SUMMARY).read_bytes())
+        version, command = summary["format_version"], summary["command"]
+    except (OSError, ValueError, LookupError, TypeError):
+        raise GclrError(f"{folder} holds no finished gclr run.") from None
+    if version > FORMAT_VERSION:
+        raise GclrError(f"{folder} was written by a newer gclr. Upgrade to open it.")
+    if command == "sweep":
+        raise GclrError(
+            f"{folder} holds a sweep, which keeps scores but no labels. "
+            f"Run its winner first: gclr {summary['of']} GRAPH --config {folder / 'best.yaml'}"
+        )
+    return summary
+
+
 def versions() -> dict[str, str]:
     """Of Python and of those packages that are installed: in a job's working folder, gclr itself is not."""
     found = {name: each.version for name in _PACKAGES for each in metadata.distributions(name=name)}

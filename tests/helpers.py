@@ -88,4 +88,4 @@ class ScriptedEngine:
 
 
 def scripted_model(folder, engine, identity="scripted"):
-    return LanguageModel(engine, identity, Store(folder / "answers.sqlite"))
+    return LanguageModel(engine, {"name": identity}, Store(folder / "answers.sqlite"))

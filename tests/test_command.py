@@ -92,7 +92,7 @@ def test_the_example_runs_quietly_on_loopback_and_leaves_nothing(topics, tmp_pat
     summary = json.loads((out / "summary.json").read_text())
     assert summary["metrics"]["final"]["accuracy"] > 0.95
     assert "6 calls about 6 nodes" in run.stdout
-    assert "gclr-tune" not in run.stdout
+    assert "trial_" not in run.stdout
     assert run.stdout.splitlines()[-1].startswith("Final")
     assert "A library has these shelves" in run_gclr("prompt", out).stdout
 

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from gclr import GclrError
-from gclr.clustering import questions
-from gclr.clustering.keywords import distinctive_keywords
+from gclr.clustering import PROMPT_TEMPLATES, questions
 from gclr.clustering.naming import Namer, complete_codebook
 from gclr.clustering.profiles import Profile, profile_clusters
 from gclr.clustering.questions import Questioner, calls_per_node
-from gclr.clustering.templates import load_templates
 from gclr.codebook import Concept
+from gclr.graph.keywords import distinctive_keywords
 from gclr.llm.prompt import Document
 from gclr.llm.requests import Choose
+from gclr.llm.templates import load_templates
 from gclr.settings import ClusterSettings
 from tests.helpers import TOPICS, ScriptedEngine, scripted_model, topic_graph, views_of
 
@@ -38,7 +38,9 @@ def good_reader(request):
 
 def questioner(folder, engine, **chosen):
     model = scripted_model(folder, engine)
-    return Questioner(GRAPH, VIEWS, model, load_templates(None), ClusterSettings(**chosen), 200, CODEBOOK, PROFILES)
+    return Questioner(
+        GRAPH, VIEWS, model, load_templates(PROMPT_TEMPLATES, None), ClusterSettings(**chosen), 200, CODEBOOK, PROFILES
+    )
 
 
 @pytest.mark.parametrize("reason", [False, True])
@@ -102,7 +104,14 @@ def test_keywords_are_distinctive_and_skip_boilerplate():
 
 
 def names_from(folder, write, refine=True):
-    namer = Namer(GRAPH, scripted_model(folder, ScriptedEngine(write=write)), load_templates(None), None, 70, refine)
+    namer = Namer(
+        GRAPH,
+        scripted_model(folder, ScriptedEngine(write=write)),
+        load_templates(PROMPT_TEMPLATES, None),
+        None,
+        70,
+        refine,
+    )
     return complete_codebook(PROFILES, namer.propose(PROFILES, {})).names
 
 

@@ -11,7 +11,7 @@ from benchmarks.generated import planted_graph
 from gclr.progress import Progress
 from gclr.settings import parse
 from gclr.sweeps.plan import SweepPlan
-from gclr.sweeps.ranking import rank
+from gclr.sweeps.ranking import is_collapsed, rank
 from gclr.sweeps.trial import TrialRecord
 from tests.helpers import SMALL_MODEL, tables_of, topic_tables, write_graph
 
@@ -102,7 +102,9 @@ def test_failed_trials_are_shown_and_own_networks_reach_the_workers(topics, tmp_
 
 
 @pytest.mark.usefixtures("trials_in_process")
-@pytest.mark.parametrize("config", [path for path in CONFIGS if path.stem != "prompts"], ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "config", [path for path in CONFIGS if path.stem not in ("prompts", "vgrl")], ids=lambda path: path.stem
+)
 def test_each_config_runs(config, topics, tmp_path):
     small = {"k": 3, "encoder": "tfidf", "epochs": 30, "seed": 0, "answers": topics / "nodes.csv"}
     result = gclr.sweep(config, topics, out=tmp_path / "out", **small)
@@ -131,8 +133,9 @@ def test_a_collapsed_clustering_never_wins():
         return TrialRecord(3, 0, True, {}, np.array(clusters), *[np.array([])] * 3)
 
     records = {(0, 0): record([0] * 19 + [1]), (1, 0): record([0, 1, 2] * 7)}
+    collapsed = {key for key, each in records.items() if is_collapsed(each)}
     scores = {(0, 0): {"conductance": 0.0}, (1, 0): {"conductance": 0.4}}
-    assert [each.point for each in rank([{}, {}], [0], records, scores, "conductance")] == [1, 0]
+    assert [each.point for each in rank([{}, {}], [0], scores, collapsed, "conductance")] == [1, 0]
 
 
 def test_random_search_is_seeded_and_stays_in_range():

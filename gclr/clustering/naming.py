@@ -1,17 +1,16 @@
 """Give each cluster a distinct name and a description: from the model where there is one, else from keywords."""
 
-import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pydantic
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from gclr.clustering.profiles import Profile
 from gclr.codebook import Codebook, Concept
 from gclr.graph.graph import Graph
-from gclr.llm.model import LanguageModel, Schema
+from gclr.graph.keywords import stems
+from gclr.llm.model import LanguageModel, Schema, one_sentence
 from gclr.llm.prompt import Document, Templates
 from gclr.settings import StrictModel
 
@@ -21,7 +20,6 @@ _UNBACKED_WORD = 0.4
 _SPECIFIC = 0.6  # reached by a name that holds its cluster's first keyword, or two of the next
 _NAME = r'^[^"\\\x00-\x40\[-`a-z{-~][^"\\\x00-\x1f]{1,70}$'  # a capital keeps small models from copying a keyword
 _SENTENCE_CHARACTERS = 200
-_SENTENCE = rf'^[^"\\\x00-\x1f.]{{10,{_SENTENCE_CHARACTERS}}}\.?$'
 
 
 class Topic(StrictModel):
@@ -29,7 +27,7 @@ class Topic(StrictModel):
 
 
 class Definition(StrictModel):
-    definition: str = pydantic.Field(pattern=_SENTENCE)
+    definition: str = pydantic.Field(pattern=one_sentence(_SENTENCE_CHARACTERS))
 
 
 @dataclass(frozen=True)
@@ -93,15 +91,15 @@ class Namer:
 
 def name_fit(name: str, cluster: int, names: dict[int, str], profiles: Sequence[Profile]) -> float:
     """How much better a name matches its own cluster's keywords than any other's; less if it strays or overlaps."""
-    words = _stems(name)
+    words = stems(name)
     matches = [
-        sum(1 / rank for rank, keyword in enumerate(profile.keywords, 1) if _stems(keyword) <= words)
+        sum(1 / rank for rank, keyword in enumerate(profile.keywords, 1) if stems(keyword) <= words)
         for profile in profiles
     ]
     own = matches.pop(cluster)
-    overlaps = any(words <= _stems(other) for at, other in names.items() if at != cluster)
+    overlaps = any(words <= stems(other) for at, other in names.items() if at != cluster)
     # Words that no keyword backs are often copied from one example, and make the name too narrow.
-    unbacked = len(words - _stems(" ".join(profiles[cluster].keywords)))
+    unbacked = len(words - stems(" ".join(profiles[cluster].keywords)))
     return min(own, 1) - max(matches) - overlaps - _UNBACKED_WORD * max(0, unbacked - 1)
 
 
@@ -112,7 +110,7 @@ def complete_codebook(profiles: Sequence[Profile], concepts: dict[int, Concept])
         concept = concepts.get(cluster)
         name = concept.name if concept else keyword_name(profile.keywords) or f"Cluster {cluster}"
         taken = {earlier.name.casefold() for earlier in classes}
-        unsaid = [keyword for keyword in profile.keywords if not _stems(keyword) <= _stems(name)]
+        unsaid = [keyword for keyword in profile.keywords if not stems(keyword) <= stems(name)]
         numbers = range(2, len(profiles) + 2)
         variants = [name, *(f"{name} ({extra})" for extra in (*unsaid, *numbers))]
         classes.append(
@@ -126,14 +124,9 @@ def complete_codebook(profiles: Sequence[Profile], concepts: dict[int, Concept])
 
 def keyword_name(keywords: Sequence[str]) -> str:
     """The first three keywords that no other contains."""
-    whole = [word for word in keywords[:5] if not any(_stems(word) < _stems(other) for other in keywords[:5])]
+    whole = [word for word in keywords[:5] if not any(stems(word) < stems(other) for other in keywords[:5])]
     name = ", ".join(whole[:3])
     return name[:1].upper() + name[1:]
-
-
-def _stems(text: str) -> set[str]:
-    words = re.findall(r"\w+", text.casefold())
-    return {word.removesuffix("s")[:6] for word in words if word not in ENGLISH_STOP_WORDS}
 
 
 def _tidy(name: str) -> str:
@@ -150,8 +143,8 @@ def _tidy(name: str) -> str:
 def _before_repeating(words: list[str]) -> list[str]:
     """Small models go round in circles: "Astronomy and Astronomy"."""
     for at, word in enumerate(words):
-        if _stems(word) and _stems(word) <= _stems(" ".join(words[:at])):
-            return words[: max(before for before in range(at) if _stems(words[before])) + 1]
+        if stems(word) and stems(word) <= stems(" ".join(words[:at])):
+            return words[: max(before for before in range(at) if stems(words[before])) + 1]
     return words
 
 

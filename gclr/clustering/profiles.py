@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gclr.clustering.keywords import distinctive_keywords
 from gclr.graph.graph import Graph
+from gclr.graph.keywords import distinctive_keywords
 from gclr.graph.kmeans import kmeans
 
 _EXAMPLES = 5

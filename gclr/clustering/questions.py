@@ -1,10 +1,9 @@
 """GCLR's three kinds of question about a node: concepts, in-context examples and triplets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
-import pydantic
 
 from gclr.clustering.profiles import Profile
 from gclr.codebook import Codebook
@@ -16,17 +15,14 @@ from gclr.graph.views import Views
 from gclr.llm.calibration import calibrate, fit_prior
 from gclr.llm.model import LanguageModel
 from gclr.llm.prompt import Document, Prompt, Templates
+from gclr.llm.reasoning import after_reasoning
 from gclr.llm.requests import Choose
-from gclr.settings import ClusterSettings, StrictModel
+from gclr.settings import ClusterSettings
 
 _SHORTLIST = {"concepts": 40, "incontext": 16}  # with more clusters, a node is offered only its nearest
 _EXAMPLES_IN_CONTEXT = 24
 _ABSTENTION = {"concepts": "something else", "incontext": "unclear", "triplet": "neither"}
 _TRIPLET_OPTIONS = ("the first sample", "the second sample")
-
-
-class Reasoning(StrictModel):
-    reasoning: str = pydantic.Field(pattern=r'^[^"\\\x00-\x1f]{10,300}$')
 
 
 def calls_per_node(settings: ClusterSettings) -> int:
@@ -46,6 +42,7 @@ class Questioner:
     codebook: Codebook
     profiles: Sequence[Profile]
     prior: np.ndarray | None = None  # fitted on the first round and then kept, so no answer depends on its batch
+    reasoning: dict[int, str | None] = field(default_factory=dict)  # by node
 
     @property
     def candidates(self) -> np.ndarray:
@@ -131,22 +128,12 @@ class Questioner:
         """Probabilities of the options besides abstaining, and which rows neither failed nor abstained."""
         ids = [self.graph.ids[node] for node in nodes]
         if self.settings.reason:
-            questions = self._after_reasoning(questions, ids)
+            request = self.templates.render("reason", about=self.settings.about)
+            questions, thoughts = after_reasoning(self.model, questions, request, ids)
+            self.reasoning.update(zip(nodes.tolist(), thoughts, strict=True))
         replies = self.model.choose(questions, ids)
         if 2 * (failed := sum(reply is None for reply in replies)) > len(replies):
             raise GclrError(f"The model failed on {failed} of {len(replies)} questions: {self.model.last_error}")
         shares = np.array([np.zeros(option_count) if reply is None else reply[:option_count] for reply in replies])
         committed = shares.sum(1, keepdims=True)
         return shares / committed.clip(1e-30), committed[:, 0] > 0.5
-
-    def _after_reasoning(self, questions: list[Choose], ids: list[str]) -> list[Choose]:
-        """The model's reasoning opens its reply, and the options are scored after it."""
-        request = self.templates.render("reason", about=self.settings.about).parts
-        prompts = [Prompt((*question.prompt.parts, "\n\n", *request)) for question in questions]
-        thoughts = self.model.write(prompts, Reasoning, ids, max_tokens=320)
-        return [
-            Choose(Prompt(old.prompt.parts, f"{thought.reasoning}\n{old.prompt.reply_opening}"), old.options)
-            if thought
-            else old
-            for old, thought in zip(questions, thoughts, strict=True)
-        ]

@@ -10,6 +10,7 @@ from gclr.feedback.ensemble import Member, plan_members
 from gclr.feedback.finetune import Lesson, Start, Weights, weigh_in_own_answers
 from gclr.feedback.selection import select_nodes
 from gclr.feedback.trust import Trust, chosen_trust, measure_trust
+from gclr.graph.diffusion import with_neighbours
 from gclr.graph.linalg import unit_rows
 from gclr.graph.views import Views
 from gclr.settings import ClusterSettings
@@ -78,7 +79,9 @@ class Refinement:
         if member_weights:
             total = sum(self.start.probabilities(self.views, weights) for weights in member_weights)
             mean = np.asarray(total) / len(member_weights)
-            self.probabilities = weigh_in_own_answers(mean, *self.meant(), self.trust.own_answer_doubt)
+            answered = weigh_in_own_answers(mean, *self.meant(), self.trust.own_answer_doubt)
+            # A wrong answer sways its own node the most, and the neighbours outvote it.
+            self.probabilities = with_neighbours(answered, self.views.blended, self.settings.smoothing)
 
     def meant(self) -> tuple[np.ndarray, np.ndarray]:
         """The nodes that have an answer, and the clusters that each answer speaks for."""

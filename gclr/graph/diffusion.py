@@ -38,6 +38,12 @@ def diffuse(features: np.ndarray, adjacency: sp.csr_array, restart: float, steps
     return spread.cpu().numpy()
 
 
+def with_neighbours(values: np.ndarray, adjacency: sp.csr_array, share: float) -> np.ndarray:
+    """Each row mixed with the weighted mean of its neighbours' rows, if it has any."""
+    degree = adjacency.sum(1)[:, None]
+    return np.where(degree > 0, (1 - share) * values + share * (adjacency @ values) / degree.clip(1e-9), values)
+
+
 def nearest_neighbours(features: np.ndarray, count: int) -> sp.csr_array:
     """Link each node to its `count` most similar ones. In a large graph, only its own cell is searched."""
     points = unit_rows(features)

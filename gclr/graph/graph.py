@@ -30,6 +30,7 @@ class Graph:
     edge_counts: EdgeCounts
     given_labels: list[str | None] | None = None
     embedding: np.ndarray | None = None
+    given_splits: list[str | None] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -53,7 +54,7 @@ class Graph:
     def digest(self) -> str:
         """A hash of the content, whatever file format it came in."""
         digest = hashlib.sha256()
-        for column in (self.ids, self.texts(), self.given_labels or []):
+        for column in (self.ids, self.texts(), self.given_labels or [], self.given_splits or []):
             for value in column:
                 digest.update(ascii(value).encode())
         for array in (self.adjacency.indptr, self.adjacency.indices):

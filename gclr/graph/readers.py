@@ -35,12 +35,12 @@ def load_graph(source: Any, edges: Any = None, *, cache: Path) -> Graph:
 
 
 def build_graph(nodes: pa.Table, edges: pa.Table | None) -> Graph:
-    nodes = pick_columns(nodes, "nodes", ("id", "text"), ("label", "embedding"))
+    nodes = pick_columns(nodes, "nodes", ("id", "text"), ("label", "embedding", "split"))
     if not 2 <= len(nodes) <= MAX_NODES:
         raise GclrError(f"The nodes table has {len(nodes):,} rows; gclr takes from 2 to {MAX_NODES:,}.")
     ids = _checked_ids(text_column(nodes, "id"))
     adjacency, counts = _link(ids, edges)
-    labels = label_column(nodes) if "label" in nodes.column_names else []
+    labels, splits = (label_column(nodes, name) if name in nodes.column_names else [] for name in ("label", "split"))
     return Graph(
         ids=ids.to_pylist(),
         text=text_column(nodes, "text").fill_null(""),
@@ -48,6 +48,7 @@ def build_graph(nodes: pa.Table, edges: pa.Table | None) -> Graph:
         edge_counts=counts,
         given_labels=labels if any(labels) else None,
         embedding=_embedding(nodes["embedding"]) if "embedding" in nodes.column_names else None,
+        given_splits=splits if any(splits) else None,
     )
 
 
@@ -101,7 +102,11 @@ def _from_pyg(data: Any) -> tuple[pa.Table, pa.Table | None]:
     ids = pa.array(data.id if "id" in data else range(len(data.text)))
     columns = {"id": ids, "text": list(data.text)}
     if data.y is not None:
-        columns["label"] = data.y.flatten().tolist()
+        columns["label"] = [label if label >= 0 else None for label in data.y.flatten().tolist()]
+    if masks := {part: data[f"{part}_mask"] for part in ("train", "val", "test") if f"{part}_mask" in data}:
+        # Of several splits side by side, the first.
+        marked = [mask.reshape(len(ids), -1)[:, 0].numpy(force=True).astype(bool) for mask in masks.values()]
+        columns["split"] = np.select(marked, list(masks), "")
     if data.x is not None:
         columns["embedding"] = list(data.x.float().numpy(force=True))
     if data.edge_index is None:

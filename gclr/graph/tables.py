@@ -79,9 +79,9 @@ def text_column(table: pa.Table, name: str) -> pa.ChunkedArray:
         raise GclrError(f"The column '{name}' must hold text, not {table[name].type}.") from error
 
 
-def label_column(table: pa.Table) -> list[str | None]:
+def label_column(table: pa.Table, name: str = "label") -> list[str | None]:
     """Labels without stray spaces; a blank one is no label."""
-    return [label or None for label in pc.utf8_trim_whitespace(text_column(table, "label")).to_pylist()]
+    return [label or None for label in pc.utf8_trim_whitespace(text_column(table, name)).to_pylist()]
 
 
 def _format(path: Path) -> str:

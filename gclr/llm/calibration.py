@@ -20,6 +20,11 @@ def fit_prior(probabilities: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return np.log(total / weights.sum(0).clip(1) + 1e-12).astype(np.float32)
 
 
+def mean_by_group(scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each column's mean, with every group counting equally."""
+    return np.mean([scores[groups == group].mean(0) for group in np.unique(groups)], axis=0)
+
+
 def calibrate(probabilities: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """Options that were not offered get 0. Every row must have been offered some."""
     return softmax(np.where(np.isnan(probabilities), -np.inf, np.log(probabilities + 1e-30) - prior), axis=1)

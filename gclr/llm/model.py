@@ -1,8 +1,9 @@
 """The model interface, `choose` and `write`, in front of the answer cache and an engine."""
 
 import json
+import operator
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +19,11 @@ Engine = Callable[[Sequence[Request]], Iterable[dict[int, Reply]]]
 Schema = TypeVar("Schema", bound=pydantic.BaseModel)
 
 
+def one_sentence(max_characters: int, min_characters: int = 10) -> str:
+    """A schema's pattern for text on one line that ends at its first full stop."""
+    return rf'^[^"\\\x00-\x1f.]{{{min_characters},{max_characters}}}\.?$'
+
+
 @dataclass
 class Usage:
     calls: int = 0
@@ -26,25 +32,39 @@ class Usage:
     prompt_tokens: int = 0
     output_tokens: int = 0
 
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(operator.add, astuple(self), astuple(other)))
+
 
 @dataclass(frozen=True)
 class Exchange:
     """One request, what it was about (a node's id, a cluster), and the model's raw answer; None if it failed."""
 
+    model: str
     subject: str
     request: Request
     answer: Any
 
 
 class LanguageModel:
-    """`identity` is whatever, besides the request, can change an answer. The engine is called only on a cache miss."""
+    """`identity` is whatever, besides the request, can change an answer, with the model's `name`.
 
-    def __init__(self, engine: Engine, identity: Any, cache: Store, progress: Progress | None = None) -> None:
+    The engine is called only on a cache miss.
+    """
+
+    def __init__(
+        self, engine: Engine, identity: dict[str, Any], cache: Store, progress: Progress | None = None
+    ) -> None:
         self._engine, self._identity, self._cache = engine, identity, cache
         self._progress = progress or Progress()
         self.usage = Usage()
         self.history: list[Exchange] = []
         self.last_error: str | None = None
+        self.unusable = 0  # replies that came to nothing, whether asked for now or remembered
+        self.journal: Store | None = (
+            None  # a run's own record, failures included, so that a resumed run goes the same way
+        )
+        self._unjournalled: dict[str, Any] = {}
 
     def choose(self, questions: Sequence[Choose], subjects: Sequence[str] = ()) -> list[np.ndarray | None]:
         """The probability of each option, from the model's own scores for their names; None where that failed."""
@@ -65,9 +85,24 @@ class LanguageModel:
         requests = [Write(prompt, json_schema, max_tokens, temperature, seed) for prompt in prompts]
         return self._answer(requests, subjects, schema.model_validate_json)
 
+    def passes(self, flaw: str | None) -> bool:
+        """Count a reply that fits its schema as failed all the same, if the caller found a flaw in it."""
+        if flaw is not None:
+            self.usage.failed += 1
+            self.unusable += 1
+            self.last_error = flaw
+        return flaw is None
+
+    def commit(self) -> None:
+        """Add the replies so far to the journal."""
+        if self.journal is not None:
+            self.journal.put({key: json.dumps(value).encode() for key, value in self._unjournalled.items()})
+        self._unjournalled.clear()
+
     def _answer(self, requests: Sequence[Request], subjects: Sequence[str], parse: Callable[[Any], Any]) -> list[Any]:
         keys = [content_key(self._identity, asdict(request)) for request in requests]
-        answers = {key: json.loads(value) for key, value in self._cache.get(keys).items()}
+        stored = self._cache.get(keys) | (self.journal.get(keys) if self.journal else {})
+        answers = {key: json.loads(value) for key, value in stored.items()}
         missing = {key: request for key, request in zip(keys, requests, strict=True) if key not in answers}
         self.usage.cached += len(keys) - len(missing)
         missing_keys, done = list(missing), 0
@@ -77,8 +112,13 @@ class LanguageModel:
             answers |= good
             done += len(replies)
             self._progress.update(done, len(missing), "calls")
-        self.history += map(Exchange, subjects or [""] * len(keys), requests, map(answers.get, keys))
-        return [parse(answers[key]) if key in answers else None for key in keys]
+        values = [answers.get(key) for key in keys]
+        self.history += map(
+            Exchange, [self._identity["name"]] * len(keys), subjects or [""] * len(keys), requests, values
+        )
+        self.unusable += values.count(None)
+        self._unjournalled.update(zip(keys, values, strict=True) if self.journal else ())
+        return [None if value is None else parse(value) for value in values]
 
     def _accept(self, reply: Reply, parse: Callable[[Any], Any]) -> bool:
         self.usage.calls += 1

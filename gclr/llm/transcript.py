@@ -23,4 +23,4 @@ def read_transcript(path: Path) -> Iterator[Exchange]:
             request: dict[str, Any] = record["request"]
             parts = (Document(**part) if isinstance(part, dict) else part for part in request["prompt"]["parts"])
             request["prompt"] = Prompt(tuple(parts), request["prompt"]["reply_opening"])
-            yield Exchange(record["subject"], (Choose if "options" in request else Write)(**request), record["answer"])
+            yield Exchange(**record | {"request": (Choose if "options" in request else Write)(**request)})

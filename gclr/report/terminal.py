@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from gclr.progress import Progress
+from gclr.report import learn_wording
 from gclr.report.wording import SCORE_NAMES, findings, point_name, score_rows, shown_scores
 
 _WORTH_A_LINE_SECONDS = 1.0
@@ -80,10 +81,19 @@ def print_clusters(summary: dict[str, Any]) -> None:
         say(finding)
     rows = [
         [str(each["cluster"]), each["name"], f"{each['size']:,}", ", ".join(each["keywords"][:3])]
-        for each in summary["clusters"]
+        for each in summary["classes"]
     ]
     print_table([["#", "Name", "Size", "Keywords"], *rows], text_columns=(1, 3))
     if scores := score_rows(summary):
+        print_table(scores)
+
+
+def print_classes(summary: dict[str, Any]) -> None:
+    for finding in learn_wording.findings(summary):
+        say(finding)
+    rows = [[each["name"], f"{each['size']:,}", each["description"]] for each in summary["classes"]]
+    print_table([["Class", "Size", "Description"], *rows], text_columns=(0, 2))
+    if scores := learn_wording.score_rows(summary):
         print_table(scores)
 
 

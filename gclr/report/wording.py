@@ -10,7 +10,12 @@ METRIC_NAMES = {
     "conductance": "Conductance",
     "modularity": "Modularity",
 }
-SCORE_NAMES = METRIC_NAMES | {"label_free": "Label-free score", "answer_accuracy": "Answers right"}
+SCORE_NAMES = METRIC_NAMES | {
+    "label_free": "Label-free score",
+    "answer_accuracy": "Answers right",
+    "validation_accuracy": "Validation accuracy",
+    "llm_accuracy": "Predictor, held out",
+}
 
 
 def score_rows(summary: dict[str, Any]) -> list[list[str]]:
@@ -37,20 +42,22 @@ def findings(summary: dict[str, Any]) -> list[str]:
             f"By the label column, {scores['accuracy']:.0%} of the answers were right, "
             f"and the start on {scores['start_accuracy']:.0%} of the same nodes."
         )
-    if empty := sum(cluster["size"] == 0 for cluster in summary["clusters"]):
+    if empty := sum(cluster["size"] == 0 for cluster in summary["classes"]):
         lines.append(f"{empty} of the {summary['k']} clusters ended empty; a smaller k may suit this graph.")
     if llm["asked"] or llm["model"]:
-        calls = f" Model calls: {llm['calls']:,} made, {llm['cached']:,} from the cache, {llm['failed']:,} failed."
-        lines.append(
-            f"Asked about {llm['asked']:,} nodes; {llm['answered']:,} got an answer.{calls if llm['model'] else ''}"
-        )
+        lines.append(calls_line(llm))
     return lines
+
+
+def calls_line(llm: dict[str, Any]) -> str:
+    calls = f" Model calls: {llm['calls']:,} made, {llm['cached']:,} from the cache, {llm['failed']:,} failed."
+    return f"Asked about {llm['asked']:,} nodes; {llm['answered']:,} got an answer.{calls if llm['model'] else ''}"
 
 
 def shown_scores(sweep: dict[str, Any]) -> list[str]:
     """The score that ranks a sweep, then the main ones that it has."""
     known = {name for standing in sweep["standings"] for name in standing["scores"]}
-    others = ("accuracy", "nmi") if "nmi" in known else ("modularity",)
+    others = ("llm_accuracy", "accuracy", "nmi") if "accuracy" in known else ("modularity",)
     return list(dict.fromkeys([sweep["rank_by"], *(name for name in others if name in known)]))
 
 

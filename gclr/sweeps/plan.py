@@ -13,7 +13,10 @@ from gclr.errors import GclrError
 from gclr.settings import StrictModel
 
 MAX_TRIALS = 10_000
-RankBy = Literal["label_free", "accuracy", "nmi", "ari", "f1", "conductance", "modularity", "answer_accuracy"]
+_RANKINGS = {  # the first is the default, and reads no label that scores the result
+    "cluster": ("label_free", "accuracy", "nmi", "ari", "f1", "conductance", "modularity", "answer_accuracy"),
+    "learn": ("validation_accuracy", "llm_accuracy", "accuracy", "f1"),
+}
 
 
 class Distribution(StrictModel):
@@ -41,6 +44,7 @@ class Distribution(StrictModel):
 
 
 class SweepPlan(StrictModel):
+    command: Literal["cluster", "learn"] = "cluster"
     graph: str | None = None
     settings: dict[str, Any] = Field({})  # of every trial
     variants: list[dict[str, Any]] = Field([{}], min_length=1)  # settings that change together
@@ -48,7 +52,17 @@ class SweepPlan(StrictModel):
     random: dict[str, Distribution] = Field({})
     samples: int = Field(10, ge=1)  # draws from `random`; each is crossed with the variants and the grid
     seeds: list[int] = Field([0, 1, 2], min_length=1)
-    rank_by: RankBy = "label_free"
+    rank_by: str | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _check_ranking(self) -> Self:
+        if self.ranked_by not in _RANKINGS[self.command]:
+            raise ValueError(f"rank_by takes one of {', '.join(_RANKINGS[self.command])}")
+        return self
+
+    @property
+    def ranked_by(self) -> str:
+        return self.rank_by or _RANKINGS[self.command][0]
 
     def points(self, fixed: Mapping[str, Any]) -> list[dict[str, Any]]:
         """What differs between the trials, seeds aside. Settings that the caller has `fixed` do not vary."""

@@ -1,6 +1,6 @@
 """Score trials without labels, and rank their settings across seeds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from gclr.sweeps.trial import TrialRecord
 
 _DOMINANT = 0.9
 TrialKey = tuple[int, int]  # the point's number, and the seed
+Scores = Mapping[TrialKey, Mapping[str, float]]
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def is_collapsed(record: TrialRecord) -> bool:
     return bool(sizes.max() > _DOMINANT * sizes.sum() or 2 * np.count_nonzero(sizes) < record.k)
 
 
-def trial_scores(records: Mapping[TrialKey, TrialRecord], graph: sp.csr_array) -> dict[TrialKey, dict[str, float]]:
+def trial_scores(records: Mapping[TrialKey, TrialRecord], graph: sp.csr_array) -> Scores:
     """Each trial's scores, with `label_free`: agreement with held-out answers where they are trusted, and
     modularity where not. Modularity alone would punish good answers, and agreement alone would reward bad ones.
 
@@ -61,18 +62,18 @@ def trial_scores(records: Mapping[TrialKey, TrialRecord], graph: sp.csr_array) -
 def rank(
     points: Sequence[dict[str, Any]],
     seeds: Sequence[int],
-    records: Mapping[TrialKey, TrialRecord],
-    scores: Mapping[TrialKey, Mapping[str, float]],
+    scores: Scores,
+    collapsed: Container[TrialKey],
     rank_by: str,
 ) -> list[Standing]:
     """Best first. A point with a failed or collapsed trial comes after all the sound ones."""
     standings = []
     for point, settings in enumerate(points):
-        done = [(point, seed) for seed in seeds if (point, seed) in records]
+        done = [(point, seed) for seed in seeds if (point, seed) in scores]
         names = [name for key in done[:1] for name in scores[key] if all(name in scores[each] for each in done)]
         summary = {name: _mean_and_sd([scores[key][name] for key in done]) for name in names}
-        collapsed = sum(is_collapsed(records[key]) for key in done)
-        standings.append(Standing(point, settings, summary, len(seeds) - len(done), collapsed))
+        failed = len(seeds) - len(done)
+        standings.append(Standing(point, settings, summary, failed, sum(key in collapsed for key in done)))
     sign = 1 if rank_by == "conductance" else -1
     return sorted(
         standings,

@@ -10,11 +10,13 @@ from gclr.progress import Progress
 from gclr.runs import RunFolder
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.runtime.trials import results_of
-from gclr.settings import cluster_settings
+from gclr.settings import ClusterSettings, load_settings
 from gclr.store import content_key
-from gclr.workflows.cluster_output import FILES, ClusterResult, collect, reuse
+from gclr.workflows.cluster_output import FILES, collect
 from gclr.workflows.cluster_run import ClusterRun
-from gclr.workflows.workbench import Workbench, cache_folder
+from gclr.workflows.engines import cache_folder
+from gclr.workflows.result import Result, reuse
+from gclr.workflows.workbench import Workbench
 
 
 def cluster(
@@ -28,14 +30,14 @@ def cluster(
     cache: str | Path | None = None,
     progress: Progress | None = None,
     **settings: Any,
-) -> ClusterResult:
+) -> Result:
     """Group a graph's nodes into named clusters.
 
     `graph` is a folder, the name of a built-in data set, PyG `Data`, or a table of nodes (a data frame or an Arrow
     table) with its `edges`. Other keywords are settings, such as `k=7` or `budget="5%"`, and win over `config`.
     Nothing is written unless `out` is given. Raises `GclrError` for anything that the caller can fix.
     """
-    chosen, progress = cluster_settings(config, settings), progress or Progress()
+    chosen, progress = load_settings(ClusterSettings, config, settings), progress or Progress()
     loaded = load_graph(graph, edges, cache=cache_folder(cache))
     with RayCluster(address) as ray_cluster, Workbench(loaded, ray_cluster, cache_folder(cache), progress) as bench:
         run, folder = ClusterRun(bench, chosen), None

@@ -6,20 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
+from gclr.clustering import PROMPT_TEMPLATES
 from gclr.clustering.final_names import named_by_table, still_fitting
 from gclr.clustering.gnn.registry import network_class
 from gclr.clustering.naming import Namer, complete_codebook
 from gclr.clustering.profiles import Profile, profile_clusters
 from gclr.clustering.questions import Questioner, calls_per_node
 from gclr.clustering.refinement import Oracle, Refinement, round_budgets
-from gclr.clustering.templates import load_templates
 from gclr.codebook import Codebook, Concept
 from gclr.errors import GclrError
+from gclr.llm.model import Usage
+from gclr.llm.templates import load_templates
 from gclr.settings import BUILT_IN_METHODS, ClusterSettings
 from gclr.store import content_key
 from gclr.workflows.workbench import Workbench
-
-_CPU_CHARACTERS, _GPU_CHARACTERS = 200, 2000
 
 
 class ClusterRun:
@@ -30,11 +30,11 @@ class ClusterRun:
         if settings.k is not None and settings.k > len(self.graph):
             raise GclrError(f"k is {settings.k}, but the graph has only {len(self.graph):,} nodes.")
         self.table = bench.answer_table(settings.answers) if settings.answers else None
-        self._templates = load_templates(settings.templates)
+        self._templates = load_templates(PROMPT_TEMPLATES, settings.templates)
         self._own_network = None if settings.method in BUILT_IN_METHODS else network_class(settings.method)
         self.encoder_spec = bench.encoder_spec(settings)
-        self.model_spec = bench.model_spec(settings)
-        self.model = bench.model(settings)
+        self.model_spec = bench.engines.spec(settings)
+        self.model = bench.engines.model(settings)
         self.asked_nodes = np.array([], int)
         self.questioner: Questioner | None = None
 
@@ -68,7 +68,12 @@ class ClusterRun:
         return len(self.round_budgets) - len(self.refinement.rounds_asked)
 
     @property
-    def question_calls(self) -> int:
+    def usage(self) -> Usage:
+        return self.model.usage if self.model else Usage()
+
+    @property
+    def most_calls(self) -> int:
+        """About nodes; those for the names come on top."""
         return 0 if self.table else sum(self.round_budgets) * calls_per_node(self.settings)
 
     def plan(self) -> str:
@@ -80,7 +85,7 @@ class ClusterRun:
             )
         if self.table or not asked:
             return f"Plan for {self.model_spec.name}: {naming}."
-        questions = f"{self.question_calls:,} calls about {asked:,} nodes"
+        questions = f"{self.most_calls:,} calls about {asked:,} nodes"
         return f"Plan for {self.model_spec.name}: {questions}, and {naming} (again if feedback changes them)."
 
     def ask(self) -> None:
@@ -146,5 +151,4 @@ class ClusterRun:
 
     @property
     def _document_characters(self) -> int:
-        on_gpu = self.model_spec is not None and self.model_spec.on_gpu
-        return self.settings.document_characters or (_GPU_CHARACTERS if on_gpu else _CPU_CHARACTERS)
+        return self.settings.characters_read(self.model_spec is not None and self.model_spec.on_gpu)

@@ -7,7 +7,6 @@ from typing import Any
 from gclr.clustering.metrics import all_scores, answer_scores
 from gclr.clustering.profiles import Profile
 from gclr.codebook import Codebook
-from gclr.llm.model import Usage
 from gclr.runs import FORMAT_VERSION, versions
 from gclr.workflows.cluster_run import ClusterRun
 
@@ -28,7 +27,7 @@ def summarise(run: ClusterRun, codebook: Codebook, profiles: Sequence[Profile]) 
         "trust": asdict(refinement.trust),
         "members": [asdict(member) for member in refinement.members],
         "moved": int((refinement.clusters != refinement.start_clusters).sum()),
-        "clusters": [
+        "classes": [
             {"cluster": cluster, **concept.model_dump(), "size": profile.size, "keywords": list(profile.keywords)}
             for cluster, (concept, profile) in enumerate(zip(codebook.classes, profiles, strict=True))
         ],
@@ -41,19 +40,11 @@ def summarise(run: ClusterRun, codebook: Codebook, profiles: Sequence[Profile]) 
             "model": run.model_spec and asdict(run.model_spec),
             "asked": len(refinement.answers),
             "answered": len(refinement.answers.given()),
-            **asdict(run.model.usage if run.model else Usage()),
-            "engine_loads": run.bench.engine_loads,
+            **asdict(run.usage),
+            "engine_loads": run.bench.engines.loads,
         },
         "timings": run.bench.progress.timings(),
     }
-
-
-def as_reused(summary: dict[str, Any]) -> dict[str, Any]:
-    """`llm` counts this invocation, which called nothing; what the result first cost moves to `llm_first_run`."""
-    first = summary.get("llm_first_run", summary["llm"])
-    usage = Usage(cached=first["calls"] + first["cached"] - first["failed"])
-    features = summary["features"] | {"encoded": 0}
-    return summary | {"llm": first | asdict(usage) | {"engine_loads": 0}, "llm_first_run": first, "features": features}
 
 
 def _links_verdict(run: ClusterRun, weight: float) -> str:

@@ -1,6 +1,5 @@
 """`gclr prompt`: what the model was sent, to the token, and what it answered."""
 
-import json
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,13 +9,14 @@ from gclr.llm.requests import Choose
 from gclr.llm.spec import ModelSpec
 from gclr.llm.tokens import PromptEncoder
 from gclr.llm.transcript import TRANSCRIPT, read_transcript
-from gclr.runs import SUMMARY
+from gclr.runs import read_summary
 
 
 def sent_prompts(folder: Path, subject: str | None) -> Iterator[str]:
-    """The exchanges about a node's id or about "cluster N"; with no subject, those about the first node asked."""
-    if not (folder / SUMMARY).is_file() or not (folder / TRANSCRIPT).is_file():
-        raise GclrError(f"{folder} holds no finished gclr run.")
+    """The exchanges about a node's id, "cluster N" or "class NAME"; by default, about the first node asked."""
+    llm = read_summary(folder)["llm"]
+    if not (folder / TRANSCRIPT).is_file():
+        raise GclrError(f"{folder / TRANSCRIPT} is missing.")
     history = list(read_transcript(folder / TRANSCRIPT))
     if not history:
         raise GclrError(f"The run in {folder} used no model.")
@@ -24,11 +24,12 @@ def sent_prompts(folder: Path, subject: str | None) -> Iterator[str]:
     chosen = [exchange for exchange in history if exchange.subject == (subject or example)]
     if not chosen:
         raise GclrError(f"The model was not asked about {subject!r}. It was asked about {example!r}, for one.")
-    encoder = PromptEncoder.of(ModelSpec(**json.loads((folder / SUMMARY).read_bytes())["llm"]["model"]))
+    specs = [ModelSpec(**llm[role]) for role in ("model", "optimizer_model") if llm.get(role)]
+    encoders = {spec.name: PromptEncoder.of(spec) for spec in specs}
     for exchange in chosen:
-        request, answer = exchange.request, exchange.answer
+        request, answer, encoder = exchange.request, exchange.answer, encoders[exchange.model]
         tokens = encoder.encode_choose(request)[0] if isinstance(request, Choose) else encoder.encode_write(request)
         if isinstance(request, Choose) and answer is not None:
-            scored = zip(request.options, answer, strict=True)
+            scored = sorted(zip(request.options, answer, strict=True), key=lambda pair: -pair[1])
             answer = "\n".join(f"{math.exp(score):6.1%}  {option}" for option, score in scored)
         yield f"── sent, about {exchange.subject} ──\n{encoder.decode(tokens)}\n── answer ──\n{answer or 'failed'}\n"

@@ -1,6 +1,6 @@
 """A finished sweep as Python objects, and as the files of its folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,10 @@ from gclr.errors import GclrError
 from gclr.llm.model import Usage
 from gclr.report.sweep_files import plot_png, results_csv, trials_csv
 from gclr.runs import FORMAT_VERSION, SUMMARY, RunFolder, json_bytes, versions
-from gclr.settings import ClusterSettings
-from gclr.sweeps.ranking import TrialKey, rank, trial_scores
-from gclr.sweeps.trial import TrialRecord
+from gclr.sweeps.plan import SweepPlan
+from gclr.sweeps.ranking import Scores, TrialKey, rank
 from gclr.workflows.cluster_run import ClusterRun
+from gclr.workflows.learn_run import LearnRun
 from gclr.workflows.workbench import Workbench
 
 FILES = ("results.csv", "trials.csv", "plot.png", "best.yaml")
@@ -37,30 +37,28 @@ class SweepResult:
 def collect(
     bench: Workbench,
     folder: RunFolder,
-    rank_by: str,
+    plan: SweepPlan,
     common: Mapping[str, Any],
     points: Sequence[dict[str, Any]],
-    runs: Mapping[TrialKey, ClusterRun],
-    records: Mapping[TrialKey, TrialRecord],
+    runs: Mapping[TrialKey, ClusterRun | LearnRun],
+    scores: Scores,
+    collapsed: Container[TrialKey],
     errors: Mapping[TrialKey, str],
 ) -> SweepResult:
-    seeds = [seed for point, seed in runs if point == 0]
+    seeds, rank_by = [seed for point, seed in runs if point == 0], plan.ranked_by
 
     def checked(point: int, names: Any) -> dict[str, Any]:
         values = runs[point, seeds[0]].settings.model_dump(mode="json")
         return {name: values[name] for name in names if name != "seed"}
 
-    # The links are weighed as measured, so that no trial is judged on a graph of its own choosing.
-    yardstick = bench.views(ClusterSettings(encoder=runs[0, seeds[0]].settings.encoder)).blended
     varied = [checked(index, point) for index, point in enumerate(points)]
-    scores = trial_scores(records, yardstick)
-    standings = rank(varied, seeds, records, scores, rank_by)
+    standings = rank(varied, seeds, scores, collapsed, rank_by)
     first = standings[0]
     best = checked(first.point, [*common, *first.settings]) if first.can_win and rank_by in first.scores else None
-    usages = [asdict(run.model.usage) for run in runs.values() if run.model]
     summary = {
         "format_version": FORMAT_VERSION,
         "command": "sweep",
+        "of": plan.command,
         "settings": checked(0, [name for name in common if all(name not in point for point in points)]),
         "versions": versions(),
         "seeds": seeds,
@@ -71,8 +69,8 @@ def collect(
             {"settings": varied[key[0]], "seed": key[1], "error": errors.get(key), "scores": scores.get(key, {})}
             for key in runs
         ],
-        "llm": {name: sum(usage[name] for usage in usages) for name in asdict(Usage())}
-        | {"asked": len(set().union(*(run.asked_nodes for run in runs.values()))), "engine_loads": bench.engine_loads},
+        "llm": asdict(sum((run.usage for run in runs.values()), Usage()))
+        | {"asked": len(set().union(*(run.asked_nodes for run in runs.values()))), "engine_loads": bench.engines.loads},
         "timings": bench.progress.timings(),
     }
     winner = (

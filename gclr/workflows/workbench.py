@@ -1,10 +1,8 @@
 """What runs on one graph share: Ray, engines, caches, and each stage's result, computed once."""
 
 import functools
-import os
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,20 +18,13 @@ from gclr.graph.encoder import EncoderSpec, embed, resolve_encoder
 from gclr.graph.graph import Graph
 from gclr.graph.views import Views, build_views, node_features
 from gclr.graph.words import count_words
-from gclr.llm.model import LanguageModel
-from gclr.llm.spec import ModelSpec, resolve_spec
 from gclr.progress import Progress
-from gclr.runtime.engine_pool import EnginePool
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.runtime.streams import encode_texts
 from gclr.runtime.trials import Outcome, results_of, run_trials, send_source_of
-from gclr.settings import BUILT_IN_METHODS, ClusterSettings
+from gclr.settings import BUILT_IN_METHODS, ClusterSettings, RunSettings
 from gclr.store import Store
-
-
-def cache_folder(chosen: str | Path | None) -> Path:
-    default = os.environ.get("GCLR_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "gclr"
-    return Path(chosen or default).expanduser()
+from gclr.workflows.engines import Engines
 
 
 class Workbench:
@@ -46,16 +37,15 @@ class Workbench:
         self._counts: dict[tuple[Any, ...], list[Candidate]] = {}
         self._starts: dict[tuple[Any, ...], Outcome[Start]] = {}
         self._tables: dict[Path, AnswerTable] = {}
-        self._pools: dict[ModelSpec, EnginePool] = {}
-        self._resources = ExitStack()
+        self.engines = Engines(ray_cluster, cache, progress)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self._resources.__exit__(*error)
+        self.engines.__exit__(*error)
 
-    def views(self, settings: ClusterSettings) -> Views:
+    def views(self, settings: RunSettings) -> Views:
         if (key := _views_key(settings)) not in self._views:
             if settings.encoder not in self._features:
                 self._features[settings.encoder] = self._node_features(settings)
@@ -103,7 +93,7 @@ class Workbench:
             send_source_of(network_class(method))
         on_gpu = any(each.method != "diffusion" and self.ray_cluster.uses_gpus(each.device) for each in all_settings)
         if on_gpu:
-            self._release_engines()
+            self.engines.release()
         return run_trials(self.ray_cluster, function, jobs, self.progress, on_gpu=on_gpu, **options)
 
     def answer_table(self, path: Path) -> AnswerTable:
@@ -111,39 +101,18 @@ class Workbench:
             self._tables[path] = read_answer_table(path, self.graph)
         return replace(self._tables[path], met={})
 
-    def model_spec(self, settings: ClusterSettings) -> ModelSpec | None:
-        return resolve_spec(settings, self.ray_cluster.uses_gpus(settings.device)) if settings.uses_model else None
-
-    def model(self, settings: ClusterSettings) -> LanguageModel | None:
-        """A fresh count of usage, on engines and a cache that all runs share."""
-        if (spec := self.model_spec(settings)) is None:
-            return None
-        if spec not in self._pools:
-            pool = EnginePool(self.ray_cluster, spec, settings.max_replicas, self.progress)
-            self._pools[spec] = self._resources.enter_context(pool)
-
-        def engine(requests: Any) -> Any:
-            self._release_engines(keep=spec)  # two models at once may not fit
-            return self._pools[spec](requests)
-
-        return LanguageModel(engine, asdict(spec), Store(self._cache / "answers.sqlite"), self.progress)
-
-    @property
-    def engine_loads(self) -> int:
-        return sum(pool.loads for pool in self._pools.values())
-
-    def encoder_spec(self, settings: ClusterSettings) -> EncoderSpec | None:
+    def encoder_spec(self, settings: RunSettings) -> EncoderSpec | None:
         if settings.encoder == "tfidf" or (settings.encoder is None and self.graph.embedding is not None):
             return None
         return resolve_encoder(settings.encoder, self.ray_cluster.uses_gpus(settings.device))
 
-    def _node_features(self, settings: ClusterSettings) -> np.ndarray:
+    def _node_features(self, settings: RunSettings) -> np.ndarray:
         if settings.encoder is None and self.graph.embedding is not None:
             return node_features(None, self.graph.embedding)
         texts, vectors = self.graph.texts(), None
         with self.progress.stage("encode the texts"):
             if (spec := self.encoder_spec(settings)) is not None:
-                self._release_engines()
+                self.engines.release()
                 stream = functools.partial(encode_texts, self.ray_cluster, self.ray_cluster.uses_gpus(settings.device))
                 vectors, encoded = embed(texts, spec, stream, Store(self._cache / "features.sqlite"), self.progress)
                 self.texts_encoded += encoded
@@ -155,11 +124,6 @@ class Workbench:
     def _start_key(self, settings: ClusterSettings) -> tuple[Any, ...]:
         return (*_views_key(settings), settings.method, self._k(settings), settings.epochs, settings.seed)
 
-    def _release_engines(self, keep: ModelSpec | None = None) -> None:
-        for spec, pool in self._pools.items():
-            if spec != keep:
-                pool.release()
 
-
-def _views_key(settings: ClusterSettings) -> tuple[Any, ...]:
+def _views_key(settings: RunSettings) -> tuple[Any, ...]:
     return settings.encoder, settings.link_weight

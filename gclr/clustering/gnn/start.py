@@ -14,7 +14,7 @@ from gclr.feedback.finetune import Objective, Weights
 from gclr.graph.linalg import tensor
 from gclr.graph.views import Views
 
-_TUNING_STEPS = 50
+_FEWEST_TUNING_STEPS, _MOST_TUNING_STEPS = 10, 50
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,13 @@ class GnnStart:
             return self._network(graph, weights).eval()(graph).softmax(1).numpy(force=True)
 
     def tune(self, views: Views, objective: Objective, member: Member, own_loss: bool) -> Weights:
+        """A network soon learns wrong answers by heart, so the less they weigh, the sooner it stops."""
         graph, nodes = _tensors(views), tensor(objective.nodes)
+        share = member.alpha / max(member.alpha + member.beta, 1e-9)
         with _seeded(member.seed):
             network = self._network(graph, self.weights)
             optimiser = torch.optim.Adam(network.parameters(), lr=network.learning_rate)
-            for _ in range(_TUNING_STEPS):
+            for _ in range(max(_FEWEST_TUNING_STEPS, round(_MOST_TUNING_STEPS * share**3))):
                 optimiser.zero_grad()
                 logits = network(graph)
                 (objective.value(logits[nodes]) + (network.loss(graph, logits) if own_loss else 0)).backward()

@@ -1,4 +1,4 @@
-"""The words and two-word phrases that set each cluster apart."""
+"""The words and two-word phrases that set each group of texts apart."""
 
 import itertools
 import re
@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 from sklearn.preprocessing import normalize
 
-_KEYWORDS = 8
 _CANDIDATES = 200
 _MAX_CHARACTERS = 1000
 _PHRASE_BONUS = 1.5  # a phrase is rarer than its words, and says more
@@ -16,7 +15,7 @@ _SAME_DOCUMENTS = 0.7
 _EMPTY_WORDS = ENGLISH_STOP_WORDS | {"use", "used", "uses", "using", "given", "does"}
 
 
-def distinctive_keywords(texts_by_cluster: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
+def distinctive_keywords(texts_by_cluster: Sequence[Sequence[str]], count: int = 8) -> list[tuple[str, ...]]:
     counter = CountVectorizer(analyzer=_terms, binary=True, dtype=np.float32)
     try:
         used = counter.fit_transform(text[:_MAX_CHARACTERS] for texts in texts_by_cluster for text in texts)
@@ -33,8 +32,18 @@ def distinctive_keywords(texts_by_cluster: Sequence[Sequence[str]]) -> list[tupl
         inside, outside = own / max(len(texts), 1), (total - own + 0.1) / (len(weights.indptr) - len(texts))
         score = bonus * inside * np.log(inside / outside + 1e-9)  # the term's part of the KL divergence
         ranked = [term for term in np.argsort(-score, kind="stable")[:_CANDIDATES] if score[term] > 0]
-        keywords.append(_varied(terms[ranked].tolist(), used[rows][:, ranked].toarray().T > 0))
+        keywords.append(_varied(terms[ranked].tolist(), used[rows][:, ranked].toarray().T > 0, count))
     return keywords
+
+
+def content_words(text: str) -> list[str]:
+    """The words that carry meaning, in lower case, each once."""
+    return list(dict.fromkeys(term for term in _terms(text) if " " not in term))
+
+
+def stems(text: str) -> set[str]:
+    words = re.findall(r"[^\W_]+", text.casefold())
+    return {word.removesuffix("s")[:6] for word in words if word not in ENGLISH_STOP_WORDS}
 
 
 def _terms(text: str) -> Iterator[str]:
@@ -47,17 +56,17 @@ def _terms(text: str) -> Iterator[str]:
             yield from map(" ".join, itertools.pairwise(words))
 
 
-def _varied(terms: list[str], documents: np.ndarray) -> tuple[str, ...]:
+def _varied(terms: list[str], documents: np.ndarray, count: int) -> tuple[str, ...]:
     """Skip terms that add no word, or that come with an earlier one every time, as those of boilerplate do."""
     chosen: list[int] = []
     covered: set[str] = set()
     for index, term in enumerate(terms):
-        stems = {word.removesuffix("s") for word in term.split()}
+        words = {word.removesuffix("s") for word in term.split()}
         shared = (documents[chosen] & documents[index]).sum(1)
         overlap = shared / (documents[chosen] | documents[index]).sum(1)
-        if not stems <= covered and not ((overlap > _SAME_DOCUMENTS) & (shared > 2)).any():
+        if not words <= covered and not ((overlap > _SAME_DOCUMENTS) & (shared > 2)).any():
             chosen.append(index)
-            covered |= stems
-        if len(chosen) == _KEYWORDS:
+            covered |= words
+        if len(chosen) == count:
             break
     return tuple(terms[index] for index in chosen)

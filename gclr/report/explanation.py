@@ -1,0 +1,125 @@
+"""Why one node got its label, as fields and in plain words."""
+
+import textwrap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+_DECIDERS = {
+    "given": "its given label",
+    "llm": "the LLM",
+    "answers": "the table of answers",
+    "graph": "the graph model",
+}
+_HEADING_WIDTH = 13
+_COUNTED_LABELS = 6
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    node_id: str
+    label: str
+    source: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    node_id: str
+    text: str  # its opening
+    label: str
+    confidence: float
+    source: str
+    candidates: dict[str, float]  # the likeliest classes by the model that decided, or that would have
+    description: str
+    words_in_text: list[str]  # of the description
+    neighbour_labels: dict[str, int]
+    neighbours: list[Neighbour]  # a few, those with a label of their own first
+    llm_label: str | None
+    reasoning: str | None  # written before the LLM answered
+    account: list[str]  # how the decision came about
+    afterthought: str | None = None  # written on request, after the decision
+
+    def __str__(self) -> str:
+        return self.laid_out(100)
+
+    def laid_out(self, width: int) -> str:
+        return "\n".join(
+            textwrap.fill(
+                " ".join(paragraph.split()),
+                max(width, 40),
+                initial_indent=("" if at else heading).ljust(_HEADING_WIDTH),
+                subsequent_indent=" " * _HEADING_WIDTH,
+            )
+            for heading, paragraphs in self._sections()
+            for at, paragraph in enumerate(paragraphs)
+        )
+
+    def _sections(self) -> Iterator[tuple[str, list[str]]]:
+        yield "Node", [f"{self.node_id}: {_opening(self.text, 300)}"]
+        yield "Label", [self.label if self.source == "given" else f"{self.label} ({self.confidence:.0%})"]
+        yield "Decided by", [f"{_DECIDERS[self.source].capitalize().replace('llm', 'LLM')}.", *self.account]
+        others = [f"{name} ({share:.0%})" for name, share in self.candidates.items() if name != self.label]
+        yield "Runners-up", [", ".join(others[:3])]
+        found = [f"In the text's opening: {', '.join(self.words_in_text)}."] * bool(self.words_in_text)
+        yield "Description", [self.description or "(none)", *found]
+        yield "Neighbours", self._about_neighbours()
+        if self.reasoning:
+            yield "Reasoning", [self.reasoning, "(The LLM wrote this before it answered.)"]
+        if self.afterthought:
+            yield "Reasoning", [self.afterthought, "(Written after the decision, and played no part in it.)"]
+
+    def _about_neighbours(self) -> list[str]:
+        if not self.neighbours:
+            return ["None."]
+        counts = [f"{count:,} {name}" for name, count in self.neighbour_labels.items()]
+        more = ", and others" if len(counts) > _COUNTED_LABELS else ""
+        return [
+            f"{sum(self.neighbour_labels.values()):,} linked: {', '.join(counts[:_COUNTED_LABELS])}{more}.",
+            *(f"- {n.node_id} [{n.label}; {n.source}] {_opening(n.text, 45)}" for n in self.neighbours),
+        ]
+
+
+def account(summary: Mapping[str, Any], node: Mapping[str, Any]) -> list[str]:
+    """`node` is its rows of assignments.parquet and trace.parquet together."""
+    names = [each["name"] for each in summary["classes"]]
+    return list((_of_cluster if summary["command"] == "cluster" else _of_learn)(summary, node, names))
+
+
+def _of_cluster(summary: Mapping[str, Any], node: Mapping[str, Any], names: list[str]) -> Iterator[str]:
+    moved = "; feedback moved it" if node["cluster"] != node["start_cluster"] else ""
+    yield f"The start put it in {names[node['start_cluster']]} ({node['start_confidence']:.0%}){moved}."
+    who = "table" if summary["settings"]["answers"] else "LLM"
+    if node["asked_in_round"] is None:
+        yield f"The {who} was not asked about it."
+    elif node["llm_label"] is None:
+        yield f"The {who} was asked, but abstained or failed."
+    else:
+        sure = "" if node["answer_confidence"] is None else f" ({node['answer_confidence']:.0%})"
+        yield f"The {who} said {node['llm_label']}{sure}. {summary['trust']['verdict']}"
+    if summary["graph"]["edges"]["kept"] and summary["links"]["weight"] == 0:
+        yield summary["links"]["verdict"]
+
+
+def _of_learn(summary: Mapping[str, Any], node: Mapping[str, Any], names: list[str]) -> Iterator[str]:
+    if node["split"] in ("fit", "validation"):
+        yield f"It was a {node['split']} node, which the models learned from."
+        return
+    if node["split"] == "test":
+        yield f"Its given label, {node['given_label']}, was held out of learning."
+    yield f"The graph model said {names[node['graph_class']]} ({node['graph_confidence']:.0%})."
+    if node["llm_label"] is None:
+        yield "The LLM was not asked about it." if node["answer_confidence"] is None else "The LLM failed on it."
+        return
+    words = f", above all for the words {', '.join(node['matched_words'])}" if node["matched_words"] else ""
+    yield f"The LLM said {node['llm_label']} ({node['answer_confidence']:.0%}){words}."
+    if node["context"]:
+        yield f"Of the neighbours it read: {node['context']}"
+    accuracy = summary["metrics"]["validation"]
+    if accuracy["llm"] is not None:
+        yield f"On validation nodes the LLM was {accuracy['llm']:.0%} right, the graph model {accuracy['graph']:.0%}."
+
+
+def _opening(text: str, characters: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= characters else f"{text[:characters].rstrip()}…"

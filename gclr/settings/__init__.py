@@ -1,0 +1,19 @@
+"""Every setting that can change a result. `--config`, `--set`, sweeps and Python keywords all use these names."""
+
+from gclr.settings.cluster import BUILT_IN_METHODS, ClusterSettings
+from gclr.settings.learn import LearnSettings
+from gclr.settings.parsing import StrictModel, load_settings, parse, parse_assignments, read_yaml
+from gclr.settings.shared import ModelSettings, RunSettings
+
+__all__ = [
+    "BUILT_IN_METHODS",
+    "ClusterSettings",
+    "LearnSettings",
+    "ModelSettings",
+    "RunSettings",
+    "StrictModel",
+    "load_settings",
+    "parse",
+    "parse_assignments",
+    "read_yaml",
+]

@@ -1,0 +1,84 @@
+"""The settings of `learn`."""
+
+from typing import Any, ClassVar, Literal, Self
+
+import pydantic
+from pydantic import Field
+
+from gclr.settings.shared import NO_MODEL, FullPath, Query, RunSettings
+
+
+class LearnSettings(RunSettings):
+    paper_preset: ClassVar[dict[str, Any]] = {
+        "context": "summary",
+        "neighbour_labels": False,
+        "reasoning": "zero_shot",
+        "calibrate": False,
+        "word_weight": 0.0,
+        "steps": 80,
+        "accept": "always",
+        "terms": False,
+        "decide": "llm",
+    }
+
+    # The labels
+    codebook: FullPath | None = Field(None, description="A codebook whose descriptions learning starts from.")
+    labels_per_class: int = Field(
+        20, ge=1, description="Labels learned from, of each class, where every node has one and there is no `split`."
+    )
+    hide_labels: bool = Field(False, description="Put predictions in `label` for the held-out nodes too.")
+
+    # The enhancer
+    context: Literal["summary", "excerpts", "node"] = Field(
+        "summary", description="What the predictor reads of the neighbours: a summary, their openings, or nothing."
+    )
+    hops: int = Field(1, ge=1, le=5, description="How many links away a neighbour may be.")
+    neighbours: int = Field(5, ge=1, le=50, description="The most neighbours read: a seeded sample, nearest first.")
+    neighbour_labels: bool = Field(True, description="Tell the predictor the classes of neighbours that are fit nodes.")
+
+    # The predictor
+    reasoning: Literal["none", "zero_shot", "one_shot"] = Field(
+        "none", description="Have the predictor reason before it decides, unaided or after one worked example."
+    )
+    example: FullPath | None = Field(None, description="A text file with your worked example, for `one_shot`.")
+    word_weight: float = Field(
+        3.0, ge=0, description="How much a description's words count beside the class's name; 0 scores names alone."
+    )
+
+    # Learning
+    steps: int = Field(10, ge=0, le=10_000, description="The most mini-batches; 0 keeps the predictor frozen.")
+    batch_size: int = Field(8, ge=1, le=1000, description="Fit nodes in a mini-batch.")
+    temperature: float = Field(0.1, ge=0, le=2, description="Of the optimizer, the summarizer and the reasoning.")
+    optimizer: bool = Field(True, description="Without it nothing is proposed, and the codebook stays as it began.")
+    summarizer: bool = Field(True, description="Without it a class's proposals are joined as they are.")
+    optimizer_model: str | None = Field(None, description="The optimizer's and summarizer's model. Unset: `model`.")
+    instructions: str | None = Field(None, max_length=2000, description="Your own instructions to the optimizer.")
+    terms: bool = Field(True, description="Show the optimizer each class's distinctive terms, and list them with it.")
+    description_characters: int = Field(400, ge=60, le=2000, description="The longest description that is learned.")
+    accept: Literal["validated", "always"] = Field(
+        "validated", description="Keep an update only if validation does no worse, or always, as the paper does."
+    )
+    patience: int = Field(3, ge=1, description="Stop after this many validated steps in a row with no better accuracy.")
+
+    # Labelling
+    query: Query = Field("random", description="How the nodes for the predictor are picked, within the budget.")
+    decide: Literal["auto", "llm", "graph"] = Field(
+        "auto", description="Who labels the nodes that the predictor answered for; `auto` is whoever validates better."
+    )
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _imply_one_shot(cls, values: Any) -> Any:
+        return {"reasoning": "one_shot"} | values if isinstance(values, dict) and values.get("example") else values
+
+    @pydantic.model_validator(mode="after")
+    def _check_models(self) -> Self:
+        if not self.uses_model and (self.optimizer_model or self.decide == "llm"):
+            raise ValueError("optimizer_model and decide=llm need a model, but model is none")
+        if (self.optimizer_model or "").lower() == NO_MODEL:
+            raise ValueError("to go without the optimizer, set optimizer=false")
+        return self
+
+    @property
+    def step_limit(self) -> int:
+        return self.steps if self.optimizer and self.uses_model else 0

@@ -1,0 +1,85 @@
+"""The settings that all commands have."""
+
+import math
+import re
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+import pydantic
+from pydantic import Field
+
+from gclr.settings.parsing import StrictModel
+
+NO_MODEL = "none"
+_CPU_CHARACTERS, _GPU_CHARACTERS = 200, 2000
+
+Share = Annotated[float, Field(ge=0, le=1)]
+FullPath = Annotated[Path, pydantic.AfterValidator(lambda path: path.expanduser().resolve())]
+Query = Literal["cover", "entropy", "least_confidence", "margin", "random"]
+
+
+class ModelSettings(StrictModel):
+    model: str | None = Field(None, description="A Hugging Face name, a folder, or `none`. Unset: by hardware.")
+    backend: Literal["transformers", "vllm"] | None = Field(
+        None, description="Unset: vLLM on GPUs where it is installed, else transformers."
+    )
+    device: Literal["auto", "cpu", "gpu"] = Field(
+        "auto", description="Whether workers get GPUs. Say `gpu` on a cluster whose GPU workers start from zero."
+    )
+    dtype: Literal["float32", "bfloat16", "float16"] | None = Field(
+        None, description="The model's number format. Unset: the fastest on this hardware."
+    )
+    context_tokens: int = Field(4096, ge=256, description="The longest prompt and reply. Documents are cut to fit.")
+    tensor_parallel: int = Field(1, ge=1, description="GPUs that share each layer of one vLLM engine.")
+    pipeline_parallel: int = Field(1, ge=1, description="Pipeline stages of one vLLM engine.")
+    max_replicas: int = Field(1, ge=1, description="The most engines that the pool grows to.")
+
+    @property
+    def uses_model(self) -> bool:
+        return self.model is None or self.model.lower() != NO_MODEL
+
+
+class RunSettings(ModelSettings):
+    paper_preset: ClassVar[dict[str, Any]] = {}  # a setting that the user gives wins over it
+
+    preset: Literal["default", "paper"] = Field("default", description="`paper` turns our additions to the paper off.")
+    seed: int = Field(0, ge=0, lt=2**31, description="Decides every random choice.")
+    encoder: str | None = Field(
+        None, description="A sentence-transformers model, or `tfidf`. Unset: the `embedding` column, else MiniLM."
+    )
+    link_weight: Share | None = Field(None, description="0 ignores the links, 1 relies on them. Unset: measured.")
+    budget: int | str = Field("10%", description="The most nodes to ask about: a count or a percentage.")
+    about: str | None = Field(
+        None, max_length=2000, description="A sentence on what the documents are and what to group them by."
+    )
+    calibrate: bool = Field(True, description="Remove the model's prior liking for some names.")
+    document_characters: int | None = Field(
+        None, ge=20, description="How much of a node's text the model reads. Unset: 200 on a CPU, 2,000 on GPUs."
+    )
+    templates: FullPath | None = Field(
+        None, description="A folder of prompt templates that replace ours, by file name."
+    )
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, values: Any) -> Any:
+        return cls.paper_preset | values if isinstance(values, dict) and values.get("preset") == "paper" else values
+
+    @pydantic.field_validator("budget", mode="before")
+    @classmethod
+    def _check_budget(cls, value: Any) -> int | str:
+        text = str(value).replace(" ", "")
+        if re.fullmatch(r"[0-9]+", text):
+            return int(text)
+        if re.fullmatch(r"[0-9]*\.?[0-9]+%", text) and float(text[:-1]) <= 100:
+            return text
+        raise ValueError("give a count, such as 200, or a percentage from 0% to 100%")
+
+    def budget_for(self, node_count: int) -> int:
+        if isinstance(self.budget, int):
+            return min(self.budget, node_count)
+        return math.floor(Fraction(self.budget[:-1]) * node_count / 100)
+
+    def characters_read(self, on_gpu: bool) -> int:
+        return self.document_characters or (_GPU_CHARACTERS if on_gpu else _CPU_CHARACTERS)

@@ -1,0 +1,67 @@
+"""The models of a job: an engine pool for each, behind the answer cache."""
+
+import os
+from collections.abc import Collection
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+from gclr.llm.model import LanguageModel
+from gclr.llm.spec import ModelSpec, resolve_spec
+from gclr.progress import Progress
+from gclr.runtime.engine_pool import EnginePool
+from gclr.runtime.ray_cluster import RayCluster
+from gclr.settings import ModelSettings
+from gclr.store import Store
+
+
+def cache_folder(chosen: str | Path | None) -> Path:
+    default = os.environ.get("GCLR_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "gclr"
+    return Path(chosen or default).expanduser()
+
+
+class Engines:
+    def __init__(self, ray_cluster: RayCluster, cache: Path, progress: Progress) -> None:
+        self._ray_cluster, self._cache, self._progress = ray_cluster, cache, progress
+        self._pools: dict[ModelSpec, EnginePool] = {}
+        self._resources = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._resources.__exit__(*error)
+
+    @property
+    def loads(self) -> int:
+        return sum(pool.loads for pool in self._pools.values())
+
+    def spec(self, settings: ModelSettings) -> ModelSpec | None:
+        return resolve_spec(settings, self._ray_cluster.uses_gpus(settings.device)) if settings.uses_model else None
+
+    def model(self, settings: ModelSettings, partner: ModelSpec | None = None) -> LanguageModel | None:
+        """A fresh count of usage, on engines and a cache that all runs share.
+
+        Using it unloads other models, which may not fit beside it, but not a `partner` that there are GPUs for.
+        """
+        if (spec := self.spec(settings)) is None:
+            return None
+        if spec not in self._pools:
+            pool = EnginePool(self._ray_cluster, spec, settings.max_replicas, self._progress)
+            self._pools[spec] = self._resources.enter_context(pool)
+
+        def engine(requests: Any) -> Any:
+            self.release(keep=(spec, partner) if partner and self._both_fit(spec, partner, settings) else (spec,))
+            return self._pools[spec](requests)
+
+        return LanguageModel(engine, asdict(spec), Store(self._cache / "answers.sqlite"), self._progress)
+
+    def release(self, keep: Collection[ModelSpec | None] = ()) -> None:
+        for spec, pool in self._pools.items():
+            if spec not in keep:
+                pool.release()
+
+    def _both_fit(self, spec: ModelSpec, partner: ModelSpec, settings: ModelSettings) -> bool:
+        """The partner may have grown to its most replicas, and this model needs one."""
+        return not spec.on_gpu or self._ray_cluster.total("GPU") >= spec.shards + partner.shards * settings.max_replicas

@@ -1,0 +1,102 @@
+"""`gclr explain`: why a node got its label, from what the run recorded."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gclr.errors import GclrError
+from gclr.graph.keywords import content_words, stems
+from gclr.graph.tables import read_table
+from gclr.llm.prompt import Document, Templates
+from gclr.llm.reasoning import REASONING_TOKENS, Reasoning
+from gclr.progress import Progress
+from gclr.report.explanation import Explanation, Neighbour, account
+from gclr.runs import read_summary
+from gclr.runtime.ray_cluster import RayCluster
+from gclr.settings import ModelSettings, parse
+from gclr.verbal import PROMPT_TEMPLATES
+from gclr.verbal.descriptions import telling_words
+from gclr.workflows.engines import Engines, cache_folder
+from gclr.workflows.result import ASSIGNMENTS, codebook_of
+from gclr.workflows.trace import TRACE
+
+_SHOWN_NEIGHBOURS = 5
+_ASSIGNED = ("id", "label", "confidence", "source", "llm_label")
+
+
+def explain(
+    run: str | Path,
+    node_id: str | int,
+    *,
+    reason: bool = False,
+    model: str | None = None,
+    address: str | None = None,
+    cache: str | Path | None = None,
+    progress: Progress | None = None,
+) -> Explanation:
+    """Why this node of a finished run got its label; print the result, or read its fields.
+
+    With `reason`, the run's model (or `model`) also writes out its reasoning, unless it did so before it decided.
+    """
+    folder = Path(run).expanduser()
+    summary = read_summary(folder)
+    explanation = _recorded(folder, summary, str(node_id))
+    if not (reason or model) or (explanation.reasoning and not model):
+        return explanation
+    used = summary["llm"]["model"]
+    if used is None and model is None:
+        raise GclrError("This run used no model. Name one with --model to have it write its reasoning.")
+    chosen = {name: summary["settings"][name] for name in ModelSettings.model_fields} | {"model": used and used["name"]}
+    settings = parse(ModelSettings, {"model": model} if model else chosen)
+    progress = progress or Progress()
+    with RayCluster(address) as ray_cluster, Engines(ray_cluster, cache_folder(cache), progress) as engines:
+        if (writer := engines.model(settings)) is None:
+            raise GclrError("Reasoning needs a model, but the model is none.")
+        prompt = Templates(PROMPT_TEMPLATES.parent).render(
+            "explain",
+            about=summary["settings"]["about"],
+            name=explanation.label,
+            description=Document.excerpt(explanation.description, 2000),
+            document=Document.excerpt(explanation.text, 2000),
+            linked=[Document.excerpt(each.text, 100) for each in explanation.neighbours],
+        )
+        with progress.stage("write the reasoning"):
+            (written,) = writer.write([prompt], Reasoning, max_tokens=REASONING_TOKENS)
+    if written is None:
+        raise GclrError(f"The model wrote no reasoning: {writer.last_error}")
+    return replace(explanation, afterthought=written.reasoning)
+
+
+def _recorded(folder: Path, summary: dict[str, Any], node_id: str) -> Explanation:
+    trace, assignments = read_table(folder / TRACE), read_table(folder / ASSIGNMENTS)
+    if not set(_ASSIGNED) <= set(assignments.column_names) or assignments["id"].to_pylist() != trace["id"].to_pylist():
+        raise GclrError(f"{folder / ASSIGNMENTS} no longer has the rows and columns that the run wrote.")
+    if (row := pc.index(trace["id"], node_id).as_py()) < 0:
+        raise GclrError(f"No node of this run has the id {node_id!r}. Its first is {trace['id'][0].as_py()!r}.")
+    node = trace.slice(row, 1).to_pylist()[0] | assignments.slice(row, 1).to_pylist()[0]
+    codebook, rows = codebook_of(summary), pa.array(node["neighbours"], pa.int64())
+    description = next((each.description for each in codebook.classes if each.name == node["label"]), "")
+    neighbours = [
+        Neighbour(each["id"], each["label"], each["source"], text)
+        for each, text in zip(assignments.take(rows).to_pylist(), trace["text"].take(rows).to_pylist(), strict=True)
+    ]
+    own_stems = stems(" ".join(content_words(node["text"])))
+    return Explanation(
+        node_id=node_id,
+        text=node["text"],
+        label=node["label"],
+        confidence=node["confidence"],
+        source=node["source"],
+        candidates={codebook.names[at]: p for at, p in zip(node["candidates"], node["probabilities"], strict=True)},
+        description=description,
+        words_in_text=[word for word in telling_words(description) if stems(word) <= own_stems],
+        neighbour_labels=dict(Counter(each.label for each in neighbours).most_common()),
+        neighbours=sorted(neighbours, key=lambda each: each.source == "graph")[:_SHOWN_NEIGHBOURS],
+        llm_label=node["llm_label"],
+        reasoning=node["reasoning"],
+        account=account(summary, node),
+    )

@@ -1,0 +1,77 @@
+"""A finished learn run as Python objects, and as the files of its folder."""
+
+from dataclasses import asdict
+
+import numpy as np
+import pyarrow as pa
+
+from gclr.feedback.answers import NO_ANSWER
+from gclr.llm.transcript import TRANSCRIPT, transcript_bytes
+from gclr.report.page import learn_page
+from gclr.runs import SUMMARY, RunFolder, json_bytes
+from gclr.verbal.labelling import Labelling
+from gclr.workflows.learn_run import LearnRun
+from gclr.workflows.learn_summary import summarise
+from gclr.workflows.result import ASSIGNMENTS, Result, model_bytes, parquet_bytes
+from gclr.workflows.trace import TRACE, for_some, trace_table
+
+FILES = (ASSIGNMENTS, "codebook.yaml", "history.json", "report.html", "model.safetensors", TRACE, TRANSCRIPT)
+
+
+def collect(run: LearnRun, labelling: Labelling, folder: RunFolder | None) -> Result:
+    assignments = _assignments(run, labelling)
+    summary, history = summarise(run, labelling, assignments["label"]), [asdict(step) for step in run.steps]
+    for model in run.models:
+        if model.usage.failed:
+            run.bench.progress.note(f"Model calls that failed: {model.usage.failed:,}. The last: {model.last_error}")
+    if folder is not None:
+        tensors = {f"graph/{name}": array for name, array in vars(labelling.graph_model).items()}
+        contents = (
+            parquet_bytes(assignments),
+            run.codebook.to_yaml().encode(),
+            json_bytes(history),
+            learn_page(summary, history).encode(),
+            model_bytes(tensors | ({"option_prior": run.best.predictions.prior} if run.best else {}), "learn"),
+            parquet_bytes(_trace(run, labelling)),
+            transcript_bytes(exchange for model in run.models for exchange in model.history),
+        )
+        folder.write(dict(zip(FILES, contents, strict=True)) | {SUMMARY: json_bytes(summary)}, run.bench.progress)
+    return Result(assignments.to_pandas(), run.codebook, summary, folder.path if folder else None)
+
+
+def _assignments(run: LearnRun, labelling: Labelling) -> pa.Table:
+    split, names = run.split, np.array(run.codebook.names, object)
+    given, part = np.array(run.graph.given_labels, object), np.full(len(run.graph), None, object)
+    part[split.fit.nodes], part[split.validation.nodes], part[split.held_out] = "fit", "validation", "test"
+    learned_from = (part == "fit") | (part == "validation")
+    stands = learned_from if run.settings.hide_labels else learned_from | (part == "test")
+    predicted, said = names[labelling.probabilities.argmax(1)], labelling.llm_classes
+    return pa.table(
+        {
+            "id": pa.array(run.graph.ids, pa.string()),
+            "label": pa.array(np.where(stands, given, predicted), pa.string()),
+            "confidence": np.where(stands, 1.0, labelling.probabilities.max(1).clip(0, 1)).astype(np.float64),
+            "source": pa.array(np.select([stands, labelling.llm_decided], ["given", "llm"], "graph"), pa.string()),
+            "llm_label": pa.array(names[said], pa.string(), mask=said == NO_ANSWER),
+            "predicted_label": pa.array(predicted, pa.string(), mask=learned_from),
+            "given_label": pa.array(given, pa.string()),
+            "split": pa.array(part, pa.string()),
+        }
+    )
+
+
+def _trace(run: LearnRun, labelling: Labelling) -> pa.Table:
+    count, said = len(run.graph), labelling.by_llm
+    readings = run.enhancer.read(labelling.asked) if said else []
+    of_asked = {
+        "answer_confidence": (said.probabilities.max(1) if said else [], pa.float64()),
+        "reasoning": (said.reasoning if said else [], pa.string()),
+        "matched_words": (said.matched_words if said else [], pa.list_(pa.string())),
+        "context": ([each.linked and each.linked.text for each in readings], pa.string()),
+    }
+    columns = {
+        name: for_some(count, dict(zip(labelling.asked.tolist(), values, strict=True)), kind)
+        for name, (values, kind) in of_asked.items()
+    }
+    columns |= {"graph_class": labelling.by_graph.argmax(1), "graph_confidence": labelling.by_graph.max(1)}
+    return trace_table(run.graph, labelling.probabilities, columns)

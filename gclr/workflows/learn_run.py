@@ -1,0 +1,190 @@
+"""One `learn` run on a workbench: its checks, its roles and its labels. Sweeps drive many of these."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from gclr.codebook import Codebook, Concept, read_codebook
+from gclr.errors import GclrError, first_line
+from gclr.feedback.selection import select_nodes
+from gclr.llm.model import LanguageModel, Usage
+from gclr.llm.templates import load_templates
+from gclr.settings import LearnSettings
+from gclr.store import Store, content_key
+from gclr.verbal import PROMPT_TEMPLATES
+from gclr.verbal.descriptions import compose
+from gclr.verbal.enhancer import Enhancer
+from gclr.verbal.graph_model import GraphModel
+from gclr.verbal.labelling import Labelling, choose_decider
+from gclr.verbal.optimizer import Optimizer
+from gclr.verbal.predictor import Predictions, Predictor
+from gclr.verbal.prior import adopt_prior
+from gclr.verbal.split import split_labels
+from gclr.verbal.terms import class_terms
+from gclr.verbal.training import Candidate, Step, Training, calibration_count
+from gclr.workflows.workbench import Workbench
+
+_MAX_EXAMPLE_CHARACTERS = 20_000
+_COVER_COLUMNS = 32
+_PRIOR_EXAMPLES = 100
+
+
+class LearnRun:
+    """Making one checks everything that can be checked cheaply. The heavy work waits until it is asked for."""
+
+    def __init__(self, bench: Workbench, settings: LearnSettings) -> None:
+        self.bench, self.graph, self.settings = bench, bench.graph, settings
+        self.split = split = split_labels(self.graph, settings.labels_per_class, settings.seed)
+        if not len(split.validation) and settings.step_limit and settings.accept == "validated":
+            raise GclrError(
+                "Every class has one example, which leaves none to validate with. "
+                "Label more nodes, or set accept=always."
+            )
+        examples = [split.fit.nodes[split.fit.classes == index][:_PRIOR_EXAMPLES] for index in range(len(split.names))]
+        self._given_codebook = read_codebook(settings.codebook) if settings.codebook else None
+        self.prior = adopt_prior(split.names, self._given_codebook, list(map(self.graph.texts, examples)))
+        self._example = _read_example(settings.example) if settings.example else None
+        self._templates = load_templates(PROMPT_TEMPLATES, settings.templates)
+        self.encoder_spec = bench.encoder_spec(settings)
+        of_optimizer = settings.model_copy(update={"model": settings.optimizer_model or settings.model})
+        self.model_spec, self.optimizer_spec = bench.engines.spec(settings), bench.engines.spec(of_optimizer)
+        self.model = self._optimizer_model = bench.engines.model(settings, self.optimizer_spec)
+        if self.optimizer_spec != self.model_spec:
+            self._optimizer_model = bench.engines.model(of_optimizer, self.model_spec)
+        self.steps: list[Step] = []
+        self.best: Candidate | None = None
+        self.asked_nodes = np.array([], int)
+
+    @property
+    def fingerprint(self) -> str:
+        """The settings, and the content of whatever they name. Hardware is left out, so a run can move."""
+        settings, specs = self.settings, (self.encoder_spec, self.model_spec, self.optimizer_spec)
+        files = sorted(settings.templates.glob("*.jinja")) if settings.templates else []
+        unnamed = {"codebook", "example", "templates", "max_replicas"}
+        return content_key(
+            "learn",
+            settings.model_dump(mode="json", exclude_defaults=True, exclude=unnamed),
+            [spec and (spec.name, spec.revision) for spec in specs],
+            [(path.name, path.read_bytes().hex()) for path in files],
+            self._given_codebook and self._given_codebook.to_yaml(),
+            self._example,
+        )
+
+    @property
+    def models(self) -> list[LanguageModel]:
+        return [model for model in dict.fromkeys([self.model, self._optimizer_model]) if model is not None]
+
+    @property
+    def usage(self) -> Usage:
+        return sum((model.usage for model in self.models), Usage())
+
+    @property
+    def codebook(self) -> Codebook:
+        """With no model to write descriptions, each class's terms stand in where the prior has none."""
+        if self.best is not None:
+            return self.best.codebook
+        cap = self.settings.description_characters
+        classes = zip(self.prior.codebook.classes, self._terms, strict=True)
+        return Codebook(
+            classes=tuple(Concept(name=c.name, description=c.description or compose("", t, cap)) for c, t in classes)
+        )
+
+    @cached_property
+    def budget(self) -> int:
+        return 0 if self.model is None else min(self.settings.budget_for(len(self.graph)), len(self._askable))
+
+    @property
+    def most_calls(self) -> int:
+        if self.model is None:
+            return 0
+        settings, checked = self.settings, calibration_count(self.split.fit, self.split.validation)
+        batch, steps = min(settings.batch_size, len(self.split.fit)), settings.step_limit
+        predictions = checked * (steps + 1) + batch * steps + self.budget
+        summaries = checked + min(batch * steps, len(self.split.fit)) + self.budget
+        merges = min(2 * batch, len(self.prior.codebook.classes)) if settings.summarizer else 0
+        return (
+            predictions * (1 if settings.reasoning == "none" else 2)
+            + (summaries if settings.context == "summary" else 0)
+            + steps * (2 * batch + merges)
+        )
+
+    def learn(self, journal: Store | None = None) -> Iterator[Step]:
+        """A step that ends is in the journal, so a repeat of the run replays it without a model."""
+        if self.model is None:
+            return
+        for model in self.models:
+            model.journal = journal
+        assert self._optimizer_model is not None, "the settings allow no optimizer model of `none`"
+        terms = self._terms if self.settings.terms else [()] * len(self.prior.codebook.classes)
+        optimizer = Optimizer(self._optimizer_model, self._templates, self.settings, terms)
+        roles, guessed = (self.enhancer, self._predictor, optimizer), self._fit_only.argmax(1)
+        training = Training(roles, self.settings, self.split.fit, self.split.validation, guessed)
+        for step, self.best in training.run(self.prior.codebook):  # noqa: B020
+            for model in self.models:
+                model.commit()
+            self.steps.append(step)
+            yield step
+
+    def predict(self, nodes: np.ndarray) -> Predictions:
+        assert self.best is not None, "the predictor needs a codebook: learn first"
+        return self._predictor.predict(self.best.codebook, self.enhancer.read(nodes), self.best.predictions.prior)
+
+    def label(self) -> Labelling:
+        """The graph model that labels has the validation labels too; the one that is validated had not."""
+        settings, split, views = self.settings, self.split, self.bench.views(self.settings)
+        graph_model = GraphModel.fit(views, split.fit + split.validation)
+        by_graph = graph_model.probabilities(views, len(self.prior.codebook.classes))
+        points = views.diffused[:, :_COVER_COLUMNS]
+        self.asked_nodes = asked = select_nodes(
+            settings.query, self.budget, self._askable, by_graph, points, settings.seed
+        )
+        with self.bench.progress.stage("ask the predictor"):
+            by_llm = self.predict(asked) if len(asked) else None
+        accuracy = {
+            "llm": self.best.accuracy if self.best else None,
+            "graph": split.validation.accuracy(self._fit_only[split.validation.nodes].argmax(1)),
+        }
+        return Labelling(graph_model, by_graph, asked, by_llm, accuracy, choose_decider(settings.decide, accuracy))
+
+    @cached_property
+    def enhancer(self) -> Enhancer:
+        assert self.model is not None
+        fit, characters = (
+            self.split.fit,
+            self.settings.characters_read(bool(self.model_spec and self.model_spec.on_gpu)),
+        )
+        fit_labels = {
+            node: self.split.names[index] for node, index in zip(fit.nodes.tolist(), fit.classes, strict=True)
+        }
+        return Enhancer(self.graph, self.model, self._templates, self.settings, characters, fit_labels)
+
+    @property
+    def _predictor(self) -> Predictor:
+        assert self.model is not None
+        return Predictor(self.model, self._templates, self.settings, self._example)
+
+    @cached_property
+    def _askable(self) -> np.ndarray:
+        return np.setdiff1d(self.graph.nodes_with_text(), (self.split.fit + self.split.validation).nodes)
+
+    @cached_property
+    def _fit_only(self) -> np.ndarray:
+        """Every node's class probabilities by a graph model that has seen no validation label."""
+        views = self.bench.views(self.settings)
+        return GraphModel.fit(views, self.split.fit).probabilities(views, len(self.prior.codebook.classes))
+
+    @cached_property
+    def _terms(self) -> list[tuple[str, ...]]:
+        return class_terms(self.graph, self.split.fit, self._fit_only)
+
+
+def _read_example(path: Path) -> str:
+    try:
+        text = path.read_text("utf-8-sig").replace("\0", " ").strip()
+    except (OSError, UnicodeError) as error:
+        raise GclrError(f"Cannot read the example {path} as UTF-8 text: {first_line(error)}") from error
+    if not 0 < len(text) <= _MAX_EXAMPLE_CHARACTERS:
+        raise GclrError(f"The example {path} must have from 1 to {_MAX_EXAMPLE_CHARACTERS:,} characters.")
+    return text

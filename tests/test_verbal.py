@@ -1,0 +1,144 @@
+"""VGRL's parts, each against a plain reference."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from networkx import from_scipy_sparse_array, single_source_shortest_path_length
+from sklearn.linear_model import LogisticRegression
+from torch_geometric.data import Data
+
+from gclr import GclrError
+from gclr.codebook import Codebook, Concept, read_codebook
+from gclr.graph.readers import load_graph
+from gclr.llm.templates import load_templates
+from gclr.settings import LearnSettings
+from gclr.verbal import PROMPT_TEMPLATES, graph_model
+from gclr.verbal.descriptions import compose, flaw_in
+from gclr.verbal.enhancer import Enhancer
+from gclr.verbal.predictor import Options
+from gclr.verbal.prior import adopt_prior
+from gclr.verbal.split import Labelled, split_labels
+from tests.helpers import TOPICS, ScriptedEngine, classes_of, scripted_model, topic_graph, topic_tables, views_of
+
+
+def sizes(nodes, per_class=20, seed=0):
+    split = split_labels(load_graph(nodes, cache=None), per_class, seed)
+    parts = [split.fit.nodes, split.validation.nodes, split.held_out]
+    assert len(np.unique(np.concatenate(parts))) == sum(map(len, parts))
+    assert [split.names[index] for index in split.fit.classes] == nodes.label[split.fit.nodes].tolist()
+    return tuple(map(len, parts))
+
+
+def test_which_labels_are_learned_from():
+    nodes, _ = topic_tables()
+    assert sizes(nodes, per_class=6) == (12, 6, 42)
+    assert sizes(nodes.assign(label=nodes.label.where(nodes.index % 20 < 9)), per_class=6) == (18, 9, 0)
+    assert sizes(nodes.assign(split=["Train", "val", "test", None] * 15)) == (15, 15, 30)
+    assert sizes(nodes.assign(split=["test", None] * 30)) == (21, 9, 30)
+
+
+def test_pygs_masks_are_the_split():
+    nodes, _ = topic_tables()
+    turn = torch.arange(60) % 4
+    data = Data(text=list(nodes.text), y=torch.arange(60) // 20, train_mask=turn == 0, val_mask=turn == 1, num_nodes=60)
+    split = split_labels(load_graph(data, cache=None), 20, 0)
+    assert (set(split.fit.nodes % 4), set(split.validation.nodes % 4), set(split.held_out % 4)) == ({0}, {1}, {2, 3})
+
+
+@pytest.mark.parametrize("class_count", [2, 3])
+def test_the_graph_model_matches_scikit_learn(class_count):
+    graph = topic_graph()
+    views, nodes = views_of(graph), np.arange(0, 20 * class_count, 4)
+    model = graph_model.GraphModel.fit(views, Labelled(nodes, classes_of(graph)[nodes]))
+    inputs = graph_model._inputs(views, model.mix, slice(None))
+    expected = LogisticRegression(C=10).fit(inputs[nodes], classes_of(graph)[nodes]).predict_proba(inputs)
+    np.testing.assert_allclose(model.probabilities(views, 3)[:, model.classes], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(("hops", "most"), [(1, 50), (2, 50), (3, 6)])
+def test_neighbours_are_the_nearest_within_the_hops(tmp_path, hops, most):
+    graph, chosen = topic_graph(), LearnSettings(context="excerpts", hops=hops, neighbours=most)
+    model, templates = scripted_model(tmp_path, ScriptedEngine()), load_templates(PROMPT_TEMPLATES, None)
+    (reading,) = Enhancer(graph, model, templates, chosen, 200, {n: str(n) for n in range(60)}).read(np.array([0]))
+    distance = single_source_shortest_path_length(from_scipy_sparse_array(graph.adjacency), 0, hops)
+    assert [distance[int(node)] for node in reading.linked_classes] == sorted(distance.values())[1 : most + 1]
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.text(max_size=300), st.lists(st.text("abcdef ", min_size=1, max_size=20)), st.integers(60, 200))
+def test_no_description_passes_the_cap(sentence, terms, cap):
+    assert len(compose(sentence, terms, cap)) <= cap
+
+
+@pytest.mark.parametrize(
+    ("written", "kept"),
+    [
+        ("Units joined by weights, which are trained on a great many examples.", "Units joined by weights."),
+        ("Models made of nodes or ", "Models made of nodes."),
+        ("短い文。", "短い文。"),
+    ],
+)
+def test_a_sentence_ends_at_a_clause(written, kept):
+    assert compose(written, [], 60) == kept
+
+
+@pytest.mark.parametrize(
+    ("sentence", "evidence", "sound"),
+    [
+        ("Recipes for baking bread.", "baking dough", True),
+        ("Recipes for bread.", "パンの焼き方と生地", True),
+        ("I'm sorry, but I cannot help with baking.", "baking dough", False),
+        ("Lorem ipsum dolor sit amet.", "baking dough", False),
+        ("dough dough dough dough dough", "baking dough", False),
+    ],
+)
+def test_flaws(sentence, evidence, sound):
+    assert (flaw_in(sentence, evidence) is None) == sound
+
+
+def test_another_classs_name_is_no_word_of_a_description():
+    classes = (Concept(name="Case_Based", description="Past cases, unlike neural ones."), Concept(name="Neural nets"))
+    assert Options.of(Codebook(classes=classes), True).texts == (
+        "case based",
+        "neural nets",
+        "past",
+        "cases",
+        "unlike",
+        "ones",
+    )
+
+
+def test_a_prior_is_matched_by_name_or_else_by_wording():
+    names, texts = list(TOPICS), [[words] for words in TOPICS.values()]
+    by_name = [Concept(name=name.upper(), description=f"On {name}.") for name in (*reversed(names), "chess")]
+    adopted = adopt_prior(names, Codebook(classes=tuple(by_name)), texts).codebook
+    assert adopted.names == [*names, "CHESS"]
+    assert adopted.classes[0].description == "On football."
+
+    from_cluster = [Concept(name="Sky", description="planets"), Concept(name="Tax"), Concept(name="Goals")]
+    prior = adopt_prior(names, Codebook(classes=tuple(from_cluster)), texts)
+    assert prior.codebook.names == names
+    assert (prior.matched_by_wording, prior.unused) == ({"football": "Goals", "astronomy": "Sky"}, ["Tax"])
+
+
+def test_a_handwritten_codebook_keeps_its_text(tmp_path):
+    path = tmp_path / "codebook.yaml"
+    path.write_bytes(
+        "\ufeffclasses:\r\n- No\r\n- name: 007\r\n  description:\r\n- {name: 1.10, description: é}".encode()
+    )
+    codebook = read_codebook(path)
+    assert [(each.name, each.description) for each in codebook.classes] == [("No", ""), ("007", ""), ("1.10", "é")]
+    path.write_text(codebook.to_yaml(), "utf-8")
+    assert read_codebook(path) == codebook
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("a: b", "no codebook"), ("classes: [a, a]", "unique"), ("classes: [a, {nmae: b}]", "class 2: name")],
+)
+def test_a_bad_codebook_names_its_fault(tmp_path, content, cause):
+    (tmp_path / "codebook.yaml").write_text(content)
+    with pytest.raises(GclrError, match=cause):
+        read_codebook(tmp_path / "codebook.yaml")
