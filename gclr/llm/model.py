@@ -19,9 +19,9 @@ Engine = Callable[[Sequence[Request]], Iterable[dict[int, Reply]]]
 Schema = TypeVar("Schema", bound=pydantic.BaseModel)
 
 
-def one_sentence(max_characters: int, min_characters: int = 10) -> str:
-    """A schema's pattern for text on one line that ends at its first full stop."""
-    return rf'^[^"\\\x00-\x1f.]{{{min_characters},{max_characters}}}\.?$'
+def one_sentence(max_characters: int, min_characters: int = 10, inner_stops: bool = False) -> str:
+    """A schema's pattern for text on one line. It ends at its first full stop, unless it may have to say "cs.AI"."""
+    return rf'^[^"\\\x00-\x1f{"" if inner_stops else "."}]{{{min_characters},{max_characters}}}\.?$'
 
 
 @dataclass

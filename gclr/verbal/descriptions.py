@@ -8,7 +8,7 @@ from gclr.graph.keywords import content_words, stems
 
 _TERMS_MARK = "Typical terms: "
 _STOPS = (".", "!", "?", "…", "。")
-_CLAUSE_BREAK = re.compile(r"[,;.，。]|(?<!,) (and|or|by|that|which|where|based|using|such|in|to|with)\b")
+_CLAUSE_BREAK = re.compile(r"[,;.] |[，。]|(?<!,) (and|or|by|that|which|where|based|using|such|in|to|with)\b")
 _LOOSE_END = re.compile(r"([,;:]|\s(and|or|of|the|a|an|to|by|in|with))+\.?$")
 _REFUSAL = re.compile(
     r"\b(I['’]m|I am|I can(no|['’])t|I (do|will) not|I (don|won)['’]t|I apologi[sz]e|as an AI)\b", re.I

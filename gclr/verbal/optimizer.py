@@ -9,7 +9,7 @@ import pydantic
 from gclr.codebook import Codebook, Concept
 from gclr.feedback.answers import NO_ANSWER
 from gclr.llm.model import LanguageModel, one_sentence
-from gclr.llm.prompt import Document, Templates
+from gclr.llm.prompt import Document, Prompt, Templates
 from gclr.settings import LearnSettings, StrictModel
 from gclr.verbal.descriptions import compose, flaw_in, sentence_of, whole_sentence
 from gclr.verbal.enhancer import Reading
@@ -64,7 +64,7 @@ class Optimizer:
             )
             for reading, target, true, predicted, reasoning in cases
         ]
-        replies = self._write(prompts, [case[0].node_id for case in cases], seed, lesson=_REASON_CHARACTERS)
+        replies = self._write(codebook, prompts, [case[0].node_id for case in cases], seed, lesson=_REASON_CHARACTERS)
         return [
             Proposal(reading.node_id, codebook.names[target], self._sentence(reply), _reason(reply))
             for (reading, target, *_), reply in zip(cases, replies, strict=True)
@@ -93,7 +93,7 @@ class Optimizer:
             self.templates.render("summarize", **self._about_class(codebook, at), proposals=list(map(Document, said)))
             for at, said in by_class.items()
         ]
-        replies = self._write(prompts, [f"class {codebook.names[index]}" for index in by_class], seed)
+        replies = self._write(codebook, prompts, [f"class {codebook.names[index]}" for index in by_class], seed)
         return {
             index: self._sentence(reply)
             for (index, said), reply in zip(by_class.items(), replies, strict=True)
@@ -110,11 +110,15 @@ class Optimizer:
             "terms": self.terms[index][:_SHOWN_TERMS],
         }
 
-    def _write(self, prompts: Any, subjects: list[str], seed: int, **earlier_fields: int) -> list[Any]:
+    def _write(
+        self, codebook: Codebook, prompts: list[Prompt], subjects: list[str], seed: int, **earlier_fields: int
+    ) -> list[Any]:
         # With room to run over, a sentence that is too long is cut by us, between clauses.
         lengths = {**earlier_fields, "definition": self._sentence_characters + 20}
+        dotted = any("." in name for name in codebook.names)
         fields: dict[str, Any] = {
-            name: (str, pydantic.Field(pattern=one_sentence(n, _SHORTEST))) for name, n in lengths.items()
+            name: (str, pydantic.Field(pattern=one_sentence(longest, _SHORTEST, dotted)))
+            for name, longest in lengths.items()
         }
         return self.model.write(
             prompts,
