@@ -20,6 +20,7 @@ pytestmark = pytest.mark.usefixtures("shared_ray")
 OFFLINE = {"encoder": "tfidf", "model": "none"}
 
 
+@pytest.mark.usefixtures("trials_in_process")
 def test_a_real_run_and_its_repeats(topics, tmp_path):
     options = {"k": 3, "model": SMALL_MODEL, "budget": "20%", "rounds": 2, "trust": 0.3, "members": 2}
     out = tmp_path / "run"
@@ -46,6 +47,10 @@ def test_a_real_run_and_its_repeats(topics, tmp_path):
     asked = table.id[table.llm_label.notna()].index[0]
     (sent,) = sent_prompts(out, table.id[asked])
     assert f"{topic_tables()[0].text[asked]}<|im_end|>\n<|im_start|>assistant\n" in sent
+
+    why = " ".join(str(gclr.explain(out, table.id[asked])).split())
+    assert f"The start put it in {names[table.start_cluster[asked]]}" in why
+    assert f"The LLM said {table.llm_label[asked]}" in why
 
     (out / "codebook.yaml").write_text("classes: [{name: Mine}]")
     nodes, edges = topic_tables()

@@ -14,7 +14,7 @@ import pytest
 import ray
 from ray import serve
 
-from gclr.cli import main
+from gclr.cli import app, main
 from gclr.runtime.ray_cluster import RayCluster
 from tests.helpers import SMALL_MODEL, run_gclr, topic_tables, write_graph
 from tests.watch import Watched
@@ -74,6 +74,20 @@ def test_bad_input_is_one_line_before_any_work(arguments, cause, topics, tmp_pat
     assert "\n" not in stop.value.code
     assert capsys.readouterr() == ("", "")
     assert not (tmp_path / "runs").exists()
+
+
+def test_learn_and_explain_print_a_documents_markup_as_text(tmp_path, monkeypatch, capsys):
+    nodes, edges = topic_tables()
+    nodes = nodes.assign(text="[red]\x1b[2J " + nodes.text, label=nodes.label.where(nodes.index % 2 == 0))
+    write_graph(tmp_path / "notes", nodes, edges)
+    monkeypatch.chdir(tmp_path)
+    app(["learn", "notes", "--model", "none", "--encoder", "tfidf"], standalone_mode=False)
+    assert capsys.readouterr().out.splitlines()[-1].split() == ["Graph", "model", "100.0"]
+    app(["explain", "runs/learn-notes", "007"], standalone_mode=False)
+    printed = capsys.readouterr().out
+    assert "Label        football" in printed
+    assert "[red]" in printed
+    assert "\x1b" not in printed
 
 
 def test_the_example_runs_quietly_on_loopback_and_leaves_nothing(topics, tmp_path):
@@ -145,7 +159,7 @@ def test_an_attached_run_starts_no_ray_and_its_engine_goes_even_after_sigkill(sh
     address = ray.get_runtime_context().gcs_address
     serve.start(proxy_location="Disabled")
     run = Watched("cluster", topics, *SMALL, "--budget", "100%", "--address", address, "--out", tmp_path / "run")
-    run.until(lambda: any(app.status == "RUNNING" for app in serve.status().applications.values()))
+    run.until(lambda: any(each.status == "RUNNING" for each in serve.status().applications.values()))
     assert serve.status().applications
     run.process.kill()
     assert not any("raylet" in title for title in run.finish().titles)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gclr.settings import ClusterSettings, parse
+from gclr.settings import ClusterSettings, LearnSettings, parse
 from gclr.sweeps.plan import SweepPlan
 
 ROOT = Path(__file__).parents[1]
@@ -25,8 +25,17 @@ def test_the_sweep_example_is_valid():
     assert len({parse(ClusterSettings, plan.settings | point) for point in plan.points({})}) == 2 * 2 * 5
 
 
-@pytest.mark.parametrize("name", ClusterSettings.model_fields)
-def test_every_setting_is_documented_as_it_is(name):
-    field = ClusterSettings.model_fields[name]
-    default = "" if field.default is None else f"`{str(field.default).lower()}`"
-    assert f"| `{name}` | {default} | {field.description}" in (ROOT / "docs" / "settings.md").read_text()
+@pytest.mark.parametrize("kind", [ClusterSettings, LearnSettings])
+def test_every_setting_is_documented_as_it_is(kind):
+    page = (ROOT / "docs" / "settings.md").read_text()
+    for name, field in kind.model_fields.items():
+        default = "" if field.default is None else f"`{str(field.default).lower()}`"
+        assert f"| `{name}` | {default} | {field.description}" in page
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, heading in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists()
+        assert not heading or f"# {heading.replace('-', ' ')}\n" in path.read_text().lower()

@@ -12,6 +12,7 @@ from torch_geometric.nn import APPNP
 from gclr.clustering.metrics import all_scores, answer_scores, conductance, label_scores, modularity
 from gclr.feedback.answers import Answers
 from gclr.graph import diffusion
+from gclr.graph.diffusion import with_neighbours
 from gclr.graph.kmeans import cells
 from gclr.graph.link_weight import homophily
 
@@ -82,3 +83,14 @@ def test_cells_split_even_identical_points():
     parts = cells(np.ones((50, 2), np.float32), 8)
     assert max(map(len, parts)) <= 8
     assert sorted(np.concatenate(parts)) == list(range(50))
+
+
+def test_mixing_with_neighbours_matches_a_loop():
+    random = np.random.default_rng(0)
+    weights, values = random.random((8, 8)) * (random.random((8, 8)) < 0.4), random.random((8, 3))
+    weights[0] = 0
+    expected = [
+        0.7 * own + 0.3 * np.average(values, 0, row) if row.any() else own
+        for own, row in zip(values, weights, strict=True)
+    ]
+    np.testing.assert_allclose(with_neighbours(values, sp.csr_array(weights), 0.3), expected)

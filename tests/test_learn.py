@@ -177,6 +177,24 @@ def test_the_users_words_and_models_reach_their_roles(engine, tmp_path):
         assert request.temperature == 0.7
 
 
+def test_links_that_mislead_are_not_read(engine):
+    shuffled = EDGES.assign(dst=np.random.default_rng(0).permutation(EDGES.dst))
+    assert learn(edges=shuffled, steps=0).summary["links"]["context"] == "node"
+    assert not engine.of("enhancer")
+
+
+def test_classes_are_described_even_where_their_names_suffice(engine):
+    engine.choose = lambda request: [
+        (1e9 if "Typical" not in whole_text(request) else 1e3)
+        if at < 3 and f"Document: {option}" in whole_text(request)
+        else 1
+        for at, option in enumerate(request.options)
+    ]
+    result = learn(topic_tables()[0], labels_per_class=9)
+    assert result.summary["steps"][0]["validation_accuracy"] == 1
+    assert all(each.description for each in result.codebook.classes)
+
+
 def test_whoever_validates_better_decides(engine):
     """The embeddings mislead the graph model; the words do not."""
     noise = list(np.random.default_rng(0).standard_normal((60, 8)))

@@ -48,7 +48,7 @@ class Notes(Progress):
         self.text += message
 
 
-def test_a_sweep_resumes_and_its_winner_is_a_config(fuzzy, tmp_path):
+def test_a_sweep_resumes_and_its_winner_is_a_config(fuzzy, tmp_path, request):
     file = sweep_file(
         tmp_path,
         graph=str(fuzzy),
@@ -69,6 +69,7 @@ def test_a_sweep_resumes_and_its_winner_is_a_config(fuzzy, tmp_path):
     assert results.nmi_sd[0] == pytest.approx(trials[trials.alpha == 1].nmi.std(), abs=1e-4)
     assert (out / "plot.png").read_bytes().startswith(b"\x89PNG")
     assert "seed" not in result.best
+    request.getfixturevalue("trials_in_process")
     alone = gclr.cluster(fuzzy, config=out / "best.yaml", seed=1).summary["metrics"]["final"]
     assert alone["nmi"] == pytest.approx(trials.query("alpha == 1 and seed == 1").nmi.item(), abs=1e-4)
 

@@ -23,8 +23,8 @@ from gclr.verbal.split import Labelled, split_labels
 from tests.helpers import TOPICS, ScriptedEngine, classes_of, scripted_model, topic_graph, topic_tables, views_of
 
 
-def sizes(nodes, per_class=20, seed=0):
-    split = split_labels(load_graph(nodes, cache=None), per_class, seed)
+def sizes(nodes, per_class=20, most_validation=200):
+    split = split_labels(load_graph(nodes, cache=None), per_class, most_validation, 0)
     parts = [split.fit.nodes, split.validation.nodes, split.held_out]
     assert len(np.unique(np.concatenate(parts))) == sum(map(len, parts))
     assert [split.names[index] for index in split.fit.classes] == nodes.label[split.fit.nodes].tolist()
@@ -36,6 +36,7 @@ def test_which_labels_are_learned_from():
     assert sizes(nodes, per_class=6) == (12, 6, 42)
     assert sizes(nodes.assign(label=nodes.label.where(nodes.index % 20 < 9)), per_class=6) == (18, 9, 0)
     assert sizes(nodes.assign(split=["Train", "val", "test", None] * 15)) == (15, 15, 30)
+    assert sizes(nodes.assign(split=["train", "val"] * 30), most_validation=5) == (30, 5, 0)
     assert sizes(nodes.assign(split=["test", None] * 30)) == (21, 9, 30)
 
 
@@ -43,7 +44,7 @@ def test_pygs_masks_are_the_split():
     nodes, _ = topic_tables()
     turn = torch.arange(60) % 4
     data = Data(text=list(nodes.text), y=torch.arange(60) // 20, train_mask=turn == 0, val_mask=turn == 1, num_nodes=60)
-    split = split_labels(load_graph(data, cache=None), 20, 0)
+    split = split_labels(load_graph(data, cache=None), 20, 200, 0)
     assert (set(split.fit.nodes % 4), set(split.validation.nodes % 4), set(split.held_out % 4)) == ({0}, {1}, {2, 3})
 
 

@@ -1,6 +1,6 @@
 """How far the answers can be trusted, judged by predicting each from the others. No true labels are used."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize, nnls
@@ -20,6 +20,7 @@ class Trust:
     weight: float  # 0 keeps the start; 1 follows the answers alone
     verdict: str
     predictability: float = 0.0  # kappa between the answers and their predictions
+    significance: float = 0.0  # by how many standard deviations that beats chance
     consistency: float = 0.0  # in the clearer half of the graph, the chance of the usual answer, slips aside
     slips: float = 0.0  # the share of answers that look drawn at random
     text_bias: float = 0.0  # 0 to 1: how far the answers follow a node's wording against its trusted links
@@ -52,9 +53,16 @@ def measure_trust(answers: Answers, views: Views) -> Trust:
     predictability, sigmas = _agreement(predicted.argmax(1), labels)
     consistency, slips = _consistency(predicted, labels)
     text_bias = views.link_weight * ramp(_text_share(text, diffused, said), 0.12, 0.36)
-    weight = ramp(sigmas, 2, 6) * ramp(consistency, 0.7, 0.88) * (1 - 0.5 * slips) * (1 - 0.6 * text_bias)
-    weight = weight if weight > _NEGLIGIBLE else 0.0
-    return Trust(weight, _verdict(weight, slips, text_bias), predictability, consistency, slips, text_bias)
+    measured = Trust(0.0, "", predictability, sigmas, consistency, slips, text_bias)
+    weight = weight_of(measured)
+    return replace(measured, weight=weight, verdict=_verdict(weight, slips, text_bias))
+
+
+def weight_of(measured: Trust, consistent: tuple[float, float] = (0.7, 0.88)) -> float:
+    """`consistent` is the range of consistency over which trust rises."""
+    weight = ramp(measured.significance, 2, 6) * ramp(measured.consistency, *consistent)
+    weight *= (1 - 0.5 * measured.slips) * (1 - 0.6 * measured.text_bias)
+    return weight if weight > _NEGLIGIBLE else 0.0
 
 
 def leave_one_out(features: np.ndarray, targets: np.ndarray, ridge: float) -> np.ndarray:

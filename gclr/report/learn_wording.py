@@ -25,11 +25,13 @@ def findings(summary: dict[str, Any]) -> list[str]:
     if len(steps) > 1:
         kept = max(step["step"] for step in steps if step["accepted"])
         whose = f"that of step {kept}" if kept else "the starting one: no update was accepted"
-        early = ", when validation had stopped improving" if len(steps) - 1 < settings["steps"] else ""
+        early = ", when validation had stopped improving" if len(steps) - 1 < summary["step_limit"] else ""
         lines.append(f"Learning ended at step {len(steps) - 1}{early}. The codebook is {whose}.")
     if llm["model"] is None:
         lines.append("There was no model: the graph model labelled the nodes, and typical terms describe the classes.")
     else:
+        if settings["context"] is None and summary["links"]["context"] == "node" and summary["graph"]["edges"]["kept"]:
+            lines.append("The links agree with neither the text nor the labels, so the predictor read no neighbours.")
         why = "as you set" if settings["decide"] != "auto" else "since the predictor did not beat it on validation"
         if summary["decided_by"] == "llm":
             why = "as you set" if settings["decide"] != "auto" else "since it did better on validation"

@@ -1,5 +1,6 @@
 """The settings of `learn`."""
 
+import math
 from typing import Any, ClassVar, Literal, Self
 
 import pydantic
@@ -26,11 +27,12 @@ class LearnSettings(RunSettings):
     labels_per_class: int = Field(
         20, ge=1, description="Labels learned from, of each class, where every node has one and there is no `split`."
     )
+    validation_nodes: int = Field(200, ge=1, description="The most nodes on which each codebook is tried.")
     hide_labels: bool = Field(False, description="Put predictions in `label` for the held-out nodes too.")
 
     # The enhancer
-    context: Literal["summary", "excerpts", "node"] = Field(
-        "summary", description="What the predictor reads of the neighbours: a summary, their openings, or nothing."
+    context: Literal["summary", "excerpts", "node"] | None = Field(
+        None, description="What the predictor reads of the neighbours. Unset: a summary, unless the links mislead."
     )
     hops: int = Field(1, ge=1, le=5, description="How many links away a neighbour may be.")
     neighbours: int = Field(5, ge=1, le=50, description="The most neighbours read: a seeded sample, nearest first.")
@@ -46,7 +48,9 @@ class LearnSettings(RunSettings):
     )
 
     # Learning
-    steps: int = Field(10, ge=0, le=10_000, description="The most mini-batches; 0 keeps the predictor frozen.")
+    steps: int | None = Field(
+        None, ge=0, le=10_000, description="The most mini-batches. Unset: 10, or enough for two turns of each class."
+    )
     batch_size: int = Field(8, ge=1, le=1000, description="Fit nodes in a mini-batch.")
     temperature: float = Field(0.1, ge=0, le=2, description="Of the optimizer, the summarizer and the reasoning.")
     optimizer: bool = Field(True, description="Without it nothing is proposed, and the codebook stays as it began.")
@@ -79,6 +83,7 @@ class LearnSettings(RunSettings):
             raise ValueError("to go without the optimizer, set optimizer=false")
         return self
 
-    @property
-    def step_limit(self) -> int:
-        return self.steps if self.optimizer and self.uses_model else 0
+    def step_limit(self, class_count: int) -> int:
+        if not (self.optimizer and self.uses_model):
+            return 0
+        return max(10, math.ceil(2 * class_count / self.batch_size)) if self.steps is None else self.steps

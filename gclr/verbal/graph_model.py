@@ -27,14 +27,7 @@ class GraphModel:
     @classmethod
     def fit(cls, views: Views, labelled: Labelled) -> "GraphModel":
         classes, codes = np.unique(labelled.classes, return_inverse=True)
-        sample = np.random.default_rng(0).permutation(len(labelled))[:_MIX_CHOSEN_ON]
-        targets = np.eye(len(classes))[codes[sample]]
-
-        def error(mix: np.ndarray) -> float:
-            inputs = _inputs(views, mix, labelled.nodes[sample])
-            return float(((leave_one_out(inputs, targets, _RIDGE) - targets) ** 2).sum())
-
-        mix = min(np.array(_MIXES, np.float32), key=error)
+        mix = min(np.array(_MIXES, np.float32), key=lambda mix: _error(views, mix, labelled))
         regression = LogisticRegression(C=_INVERSE_PENALTY, max_iter=500)
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # about classes with one example
             regression.fit(_inputs(views, mix, labelled.nodes), codes)
@@ -48,6 +41,19 @@ class GraphModel:
         probabilities = np.zeros((len(logits), class_count), np.float32)
         probabilities[:, self.classes] = softmax(logits, axis=1)
         return probabilities
+
+
+def links_help(views: Views, labelled: Labelled) -> bool:
+    """Whether the links agree with the text or, failing that, predict the labels better than it."""
+    by_text, by_links = (_error(views, np.array(mix), labelled) for mix in ((1.0, 0.0, 0.0), (0.0, 0.0, 1.0)))
+    return views.link_weight > 0 or by_links < by_text
+
+
+def _error(views: Views, mix: np.ndarray, labelled: Labelled) -> float:
+    """Of predicting each label from the others."""
+    sample = labelled.where(np.random.default_rng(0).permutation(len(labelled))[:_MIX_CHOSEN_ON])
+    targets = (sample.classes[:, None] == np.unique(sample.classes)).astype(float)
+    return float(((leave_one_out(_inputs(views, mix, sample.nodes), targets, _RIDGE) - targets) ** 2).sum())
 
 
 def _inputs(views: Views, mix: np.ndarray, nodes: np.ndarray | slice) -> np.ndarray:

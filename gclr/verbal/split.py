@@ -9,7 +9,6 @@ from gclr.graph.graph import Graph
 
 MAX_CLASSES = 200
 _MAX_NAME_CHARACTERS = 200
-_MAX_VALIDATION = 200  # drawn by us; each costs a model call at every step
 _PARTS = {
     **dict.fromkeys(("train", "training", "fit"), "fit"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
@@ -44,9 +43,14 @@ class Split:
     fit: Labelled
     validation: Labelled
     held_out: np.ndarray
+    spare: Labelled  # validation rows beyond those that are tried, each at the cost of a call a step
+
+    @property
+    def learned_from(self) -> Labelled:
+        return self.fit + self.validation + self.spare
 
 
-def split_labels(graph: Graph, per_class: int, seed: int) -> Split:
+def split_labels(graph: Graph, per_class: int, most_validation: int, seed: int) -> Split:
     if graph.given_labels is None:
         raise GclrError("learn needs a `label` column with some rows filled. Without labels, use gclr cluster.")
     labels, random = np.array([label or "" for label in graph.given_labels], object), np.random.default_rng(seed)
@@ -57,13 +61,14 @@ def split_labels(graph: Graph, per_class: int, seed: int) -> Split:
             parts[_turn_in_class(labels, random) >= per_class] = "test"
     names = _checked_names(labels[parts == "fit"], labels[parts == "validation"])
     if not (parts == "validation").any():
-        parts[_drawn_for_validation(np.flatnonzero(parts == "fit"), labels, random)] = "validation"
+        parts[_drawn_for_validation(np.flatnonzero(parts == "fit"), labels, random)[:most_validation]] = "validation"
+    parts[random.permutation(np.flatnonzero(parts == "validation"))[most_validation:]] = "spare"
     number = {name: index for index, name in enumerate(names)}
-    fit, validation = (
+    fit, validation, spare = (
         Labelled(nodes, np.array([number[label] for label in labels[nodes]], int))
-        for nodes in (np.flatnonzero(parts == "fit"), np.flatnonzero(parts == "validation"))
+        for nodes in (np.flatnonzero(parts == part) for part in ("fit", "validation", "spare"))
     )
-    return Split(names, fit, validation, np.flatnonzero(parts == "test"))
+    return Split(names, fit, validation, np.flatnonzero(parts == "test"), spare)
 
 
 def class_by_class(labelled: Labelled, random: np.random.Generator) -> np.ndarray:
@@ -111,7 +116,7 @@ def _drawn_for_validation(nodes: np.ndarray, labels: np.ndarray, random: np.rand
     """A third of each class, so a class with one example keeps it for fitting."""
     _, classes, sizes = np.unique(labels[nodes], return_inverse=True, return_counts=True)
     drawn = nodes[_turn_in_class(classes, random) < (sizes[classes] + 1) // 3]
-    return random.permutation(drawn)[:_MAX_VALIDATION]
+    return random.permutation(drawn)
 
 
 def _turn_in_class(classes: np.ndarray, random: np.random.Generator) -> np.ndarray:

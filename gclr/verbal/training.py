@@ -24,11 +24,13 @@ class Candidate:
     codebook: Codebook
     predictions: Predictions  # the validation nodes come first
     accuracy: float | None
-    true_class_probability: float  # breaks ties
+    true_class_probability: float
 
     @property
-    def score(self) -> tuple[float, float]:
-        return self.accuracy or 0.0, self.true_class_probability
+    def score(self) -> tuple[float, int, float]:
+        """At equal accuracy a description is worth more than none, even where the names alone sufficed."""
+        described = sum(bool(concept.description) for concept in self.codebook.classes)
+        return self.accuracy or 0.0, described, self.true_class_probability
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,9 @@ class Training:
         settings, failed_before, stale = self._settings, self._failures(), 0
         current = self._validate(codebook)
         yield Step(0, current.accuracy, True, failed=self._failures() - failed_before), current
-        for number, batch in zip(range(1, settings.step_limit + 1), self._batches(), strict=False):
+        for number, batch in zip(
+            range(1, settings.step_limit(len(codebook.classes)) + 1), self._batches(), strict=False
+        ):
             step, candidate = self._step(number, batch, current)
             stale = 0 if candidate.score[0] > current.score[0] else stale + 1
             current = candidate if step.accepted else current

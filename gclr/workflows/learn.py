@@ -75,5 +75,5 @@ def _introduction(run: LearnRun) -> list[str]:
     if run.model_spec is None:
         return [*notes, "Plan: no model calls."]
     models = " and ".join(dict.fromkeys(spec.name for spec in (run.model_spec, run.optimizer_spec) if spec))
-    work = f"learn up to step {run.settings.step_limit}, then ask about {run.budget:,} nodes"
+    work = f"learn up to step {run.step_limit}, then ask about {run.budget:,} nodes"
     return [*notes, f"Plan for {models}: {work}; at most {run.most_calls:,} calls."]

@@ -42,7 +42,11 @@ def collect(run: LearnRun, labelling: Labelling, folder: RunFolder | None) -> Re
 def _assignments(run: LearnRun, labelling: Labelling) -> pa.Table:
     split, names = run.split, np.array(run.codebook.names, object)
     given, part = np.array(run.graph.given_labels, object), np.full(len(run.graph), None, object)
-    part[split.fit.nodes], part[split.validation.nodes], part[split.held_out] = "fit", "validation", "test"
+    part[split.fit.nodes], part[(split.validation + split.spare).nodes], part[split.held_out] = (
+        "fit",
+        "validation",
+        "test",
+    )
     learned_from = (part == "fit") | (part == "validation")
     stands = learned_from if run.settings.hide_labels else learned_from | (part == "test")
     predicted, said = names[labelling.probabilities.argmax(1)], labelling.llm_classes

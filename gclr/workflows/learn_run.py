@@ -16,7 +16,7 @@ from gclr.store import Store, content_key
 from gclr.verbal import PROMPT_TEMPLATES
 from gclr.verbal.descriptions import compose
 from gclr.verbal.enhancer import Enhancer
-from gclr.verbal.graph_model import GraphModel
+from gclr.verbal.graph_model import GraphModel, links_help
 from gclr.verbal.labelling import Labelling, choose_decider
 from gclr.verbal.optimizer import Optimizer
 from gclr.verbal.predictor import Predictions, Predictor
@@ -36,8 +36,10 @@ class LearnRun:
 
     def __init__(self, bench: Workbench, settings: LearnSettings) -> None:
         self.bench, self.graph, self.settings = bench, bench.graph, settings
-        self.split = split = split_labels(self.graph, settings.labels_per_class, settings.seed)
-        if not len(split.validation) and settings.step_limit and settings.accept == "validated":
+        self.split = split = split_labels(
+            self.graph, settings.labels_per_class, settings.validation_nodes, settings.seed
+        )
+        if not len(split.validation) and settings.step_limit(len(split.names)) and settings.accept == "validated":
             raise GclrError(
                 "Every class has one example, which leaves none to validate with. "
                 "Label more nodes, or set accept=always."
@@ -91,6 +93,15 @@ class LearnRun:
             classes=tuple(Concept(name=c.name, description=c.description or compose("", t, cap)) for c, t in classes)
         )
 
+    @property
+    def step_limit(self) -> int:
+        return self.settings.step_limit(len(self.prior.codebook.classes))
+
+    @cached_property
+    def context(self) -> str:
+        views = self.bench.views(self.settings)
+        return self.settings.context or ("summary" if links_help(views, self.split.fit) else "node")
+
     @cached_property
     def budget(self) -> int:
         return 0 if self.model is None else min(self.settings.budget_for(len(self.graph)), len(self._askable))
@@ -100,13 +111,13 @@ class LearnRun:
         if self.model is None:
             return 0
         settings, checked = self.settings, calibration_count(self.split.fit, self.split.validation)
-        batch, steps = min(settings.batch_size, len(self.split.fit)), settings.step_limit
+        batch, steps = min(settings.batch_size, len(self.split.fit)), self.step_limit
         predictions = checked * (steps + 1) + batch * steps + self.budget
         summaries = checked + min(batch * steps, len(self.split.fit)) + self.budget
         merges = min(2 * batch, len(self.prior.codebook.classes)) if settings.summarizer else 0
         return (
             predictions * (1 if settings.reasoning == "none" else 2)
-            + (summaries if settings.context == "summary" else 0)
+            + (summaries if settings.context in ("summary", None) else 0)
             + steps * (2 * batch + merges)
         )
 
@@ -134,7 +145,7 @@ class LearnRun:
     def label(self) -> Labelling:
         """The graph model that labels has the validation labels too; the one that is validated had not."""
         settings, split, views = self.settings, self.split, self.bench.views(self.settings)
-        graph_model = GraphModel.fit(views, split.fit + split.validation)
+        graph_model = GraphModel.fit(views, split.learned_from)
         by_graph = graph_model.probabilities(views, len(self.prior.codebook.classes))
         points = views.diffused[:, :_COVER_COLUMNS]
         self.asked_nodes = asked = select_nodes(
@@ -158,7 +169,8 @@ class LearnRun:
         fit_labels = {
             node: self.split.names[index] for node, index in zip(fit.nodes.tolist(), fit.classes, strict=True)
         }
-        return Enhancer(self.graph, self.model, self._templates, self.settings, characters, fit_labels)
+        settings = self.settings.model_copy(update={"context": self.context})
+        return Enhancer(self.graph, self.model, self._templates, settings, characters, fit_labels)
 
     @property
     def _predictor(self) -> Predictor:
@@ -167,7 +179,7 @@ class LearnRun:
 
     @cached_property
     def _askable(self) -> np.ndarray:
-        return np.setdiff1d(self.graph.nodes_with_text(), (self.split.fit + self.split.validation).nodes)
+        return np.setdiff1d(self.graph.nodes_with_text(), self.split.learned_from.nodes)
 
     @cached_property
     def _fit_only(self) -> np.ndarray:

@@ -16,7 +16,7 @@ from gclr.workflows.learn_run import LearnRun
 
 def summarise(run: LearnRun, labelling: Labelling, labels: pa.ChunkedArray) -> dict[str, Any]:
     graph, split, sizes = run.graph, run.split, Counter(labels.to_pylist())
-    examples = np.bincount((split.fit + split.validation).classes, minlength=len(run.codebook.classes))
+    examples = np.bincount(split.learned_from.classes, minlength=len(run.codebook.classes))
     return {
         "format_version": FORMAT_VERSION,
         "command": "learn",
@@ -24,12 +24,13 @@ def summarise(run: LearnRun, labelling: Labelling, labels: pa.ChunkedArray) -> d
         "versions": versions(),
         "graph": {"nodes": len(graph), "edges": asdict(graph.edge_counts)},
         "features": {"encoder": run.encoder_spec and asdict(run.encoder_spec), "encoded": run.bench.texts_encoded},
-        "links": {"weight": run.bench.views(run.settings).link_weight},
+        "links": {"weight": run.bench.views(run.settings).link_weight, "context": run.context},
         "split": {"fit": len(split.fit), "validation": len(split.validation), "test": len(split.held_out)},
         "classes": [
             {**concept.model_dump(), "size": sizes[concept.name], "examples": int(count)}
             for concept, count in zip(run.codebook.classes, examples, strict=True)
         ],
+        "step_limit": run.step_limit,
         "steps": [
             {"step": each.step, "validation_accuracy": each.validation_accuracy, "accepted": each.accepted}
             for each in run.steps
