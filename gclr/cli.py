@@ -161,6 +161,7 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # not every terminal can show every name
     sys.path.append(str(Path.cwd()))  # for --method package.module:Class
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     try:

@@ -92,6 +92,7 @@ def test_bad_tables_name_the_cause(nodes, edges, cause):
     [
         ("nodes.jsonl", b"{}", "keep one nodes table"),
         ("edges.xlsx", b"", "save it as one of"),
+        ("edges.csv", b"src,dst\n007,NA\n  \n007,NA\n", "more or fewer cells"),
         ("edges.parquet", b"not parquet", "Cannot read .*edges.parquet"),
         ("edges.csv", "src,dst\né,NA\n".encode("latin-1"), "Cannot read .*edges.csv"),
     ],

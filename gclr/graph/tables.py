@@ -1,6 +1,7 @@
 """Read one table, from a file or from memory, as Arrow."""
 
 import glob
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,8 @@ def as_table(data: Any, what: str) -> pa.Table:
 def pick_columns(table: pa.Table, what: str, required: Sequence[str], optional: Sequence[str] = ()) -> pa.Table:
     """The named columns, whatever their case, without the rows that are blank in all of them."""
     names = [name.strip().lower() for name in table.column_names]
+    if len(names) == 1 and set(required) <= set(re.split(r'[,;\t"\s]+', names[0])):
+        raise GclrError(f"The {what} table has a line with more or fewer cells than its header; fix or delete it.")
     for name in required:
         if name not in names:
             raise GclrError(f"The {what} table has no column '{name}'; it has {', '.join(table.column_names)}.")

@@ -106,7 +106,7 @@ def _of_learn(summary: Mapping[str, Any], node: Mapping[str, Any], names: list[s
         yield f"It was a {node['split']} node, which the models learned from."
         return
     if node["split"] == "test":
-        yield f"Its given label, {node['given_label']}, was held out of learning."
+        yield f"It was held out of learning, with the label {node['given_label']}."
     yield f"The graph model said {names[node['graph_class']]} ({node['graph_confidence']:.0%})."
     if node["llm_label"] is None:
         yield "The LLM was not asked about it." if node["answer_confidence"] is None else "The LLM failed on it."
