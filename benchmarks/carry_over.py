@@ -1,7 +1,7 @@
 """Does trust carry over? Fit its most sensitive thresholds on all graphs but one, and score them on that one."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +40,7 @@ def cases(source: str, seeds: int) -> list[Case]:
             run.ask()
             refinement, trust, nmi = run.refinement, run.refinement.trust, []
             for weight in WEIGHTS:
-                refinement.trust = Trust(**vars(trust) | {"weight": weight})
+                refinement.trust = replace(trust, weight=weight)
                 members = plan_members(run.settings, weight)
                 refinement.learn([fine_tune(refinement.views, refinement.lesson, member) for member in members])
                 nmi.append(100 * label_scores(np.array(graph.given_labels), refinement.clusters)["nmi"])
