@@ -9,10 +9,13 @@ import pytest
 import torch
 import transformers
 
+from gclr.clustering.naming import Definition, Topic
 from gclr.llm.prompt import Document, Prompt
+from gclr.llm.reasoning import Reasoning
 from gclr.llm.requests import Choose, Write
 from gclr.llm.spec import resolve_spec
 from gclr.settings import ModelSettings
+from gclr.verbal.enhancer import Summary
 from tests.helpers import SMALL_MODEL
 
 CONTEXT_TOKENS = 256
@@ -90,6 +93,12 @@ class BackendContract:
         for reply in answer(requests):
             assert Verdict.model_validate_json(reply.value).word.isalpha()
             assert reply.prompt_tokens > reply.output_tokens > 0
+
+    @pytest.mark.parametrize("schema", [Topic, Definition, Summary, Reasoning])
+    def test_our_own_schemas_can_be_written(self, answer, schema):
+        (reply,) = answer([Write(Prompt(("Define baking in one short sentence.",)), schema.model_json_schema(), 200)])
+        assert reply.error is None
+        assert schema.model_validate_json(reply.value)
 
     def test_sampling_follows_its_seed(self, answer):
         schema = {"type": "string", "pattern": "^[a-z ]{20,30}$"}

@@ -54,7 +54,8 @@ def test_a_whole_run_through_the_pool(topics, tmp_path):
     assert run.returncode == 0, run.stderr
     llm = json.loads((out / "summary.json").read_text())["llm"]
     assert (llm["model"]["backend"], llm["asked"], llm["engine_loads"]) == ("vllm", 12, 1)
-    assert llm["calls"] - llm["failed"] >= 12 + 3
+    assert llm["calls"] >= 12 + 3
+    assert llm["failed"] == 0
     assert pd.read_parquet(out / "assignments.parquet").label.nunique() == 3
     assert run.addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert not run.survivors()

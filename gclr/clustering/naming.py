@@ -45,6 +45,7 @@ class Namer:
         names = self._titles("name", profiles, dict.fromkeys(wanted, ""))
         if self.refine:
             names = self._renamed(names, profiles, settled)
+            names |= self._titles("rename", profiles, {cluster: "" for cluster in wanted if cluster not in names})
         definitions = self._write("describe", Definition, profiles, names)
         return {
             at: Concept(name=name, description=_description(profiles[at], definitions.get(at)))

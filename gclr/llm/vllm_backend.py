@@ -35,7 +35,8 @@ class VllmBackend:
                 enforce_eager=not spec.on_gpu,
                 enable_prefix_caching=True,
                 generation_config="vllm",  # not the checkpoint's own top-k and penalties
-                structured_outputs_config={"backend": "xgrammar", "disable_any_whitespace": True},
+                # As in the transformers back end. xgrammar cannot compile a pattern as long as a sentence.
+                structured_outputs_config={"backend": "guidance", "disable_any_whitespace": True},
                 disable_log_stats=True,
             )
         )
@@ -79,7 +80,8 @@ class VllmBackend:
             structured_outputs=StructuredOutputsParams(json=request.schema),
         )
         if output.finish_reason != "stop":
-            return Reply(None, "the reply was cut off", len(tokens), len(output.token_ids))
+            error = "the reply was cut off" if output.finish_reason == "length" else "vLLM could not follow the schema"
+            return Reply(None, error, len(tokens), len(output.token_ids))
         return Reply(output.text, None, len(tokens), len(output.token_ids))
 
     async def _generate(self, tokens: list[int], **sampling: Any) -> Any:
