@@ -71,6 +71,7 @@ def run_trials(
         while not mailbox.empty():
             record(*mailbox.get())
 
+    watcher = AfterEachTrial(read_mailbox)
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     with tempfile.TemporaryDirectory(prefix="gclr-tune-", ignore_cleanup_errors=True) as storage, environment(_TUNE):
         grid = tune.Tuner(
@@ -80,12 +81,15 @@ def run_trials(
             run_config=tune.RunConfig(
                 storage_path=storage,
                 verbose=0,
-                callbacks=[AfterEachTrial(read_mailbox)],
+                callbacks=[watcher],
+                stop=watcher,
                 failure_config=tune.FailureConfig(max_failures=2),  # lost workers; a job's own error is not retried
             ),
         ).fit()
-    read_mailbox()
+    watcher.on_trial_complete()
     mailbox.shutdown(force=True)
+    if watcher.error is not None:
+        raise watcher.error
     lost = first_line(getattr(grid.errors[0], "cause", None) or grid.errors[0]) if grid.errors else "it did not finish"
     for index in range(len(jobs)):
         record(index, Outcome(error=lost))
