@@ -38,4 +38,4 @@ def test_links_lead_somewhere(page):
     for target, heading in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
         assert path.exists()
-        assert not heading or f"# {heading.replace('-', ' ')}\n" in path.read_text().lower()
+        assert not heading or f"# {heading.replace('-', ' ')}\n" in path.read_text().lower().replace("-", " ")
