@@ -42,7 +42,7 @@ def cases(source: str, seeds: int) -> list[Case]:
             for weight in WEIGHTS:
                 refinement.trust = replace(trust, weight=weight)
                 members = plan_members(run.settings, weight)
-                refinement.learn([fine_tune(refinement.views, refinement.lesson, member) for member in members])
+                refinement.learn([fine_tune(*refinement.course(), member) for member in members])
                 nmi.append(100 * label_scores(np.array(graph.given_labels), refinement.clusters)["nmi"])
             found.append(Case(trust, nmi))
     return found

@@ -3,9 +3,9 @@
 import dataclasses
 
 import numpy as np
-import pyarrow as pa
 
 from gclr.graph.graph import EdgeCounts, Graph, undirected
+from gclr.graph.texts import Texts
 
 _SUBTOPICS, _SIDE_TOPICS, _WORDS_PER_TOPIC, _COMMON_WORDS = 4, 6, 60, 1500
 
@@ -36,9 +36,13 @@ def planted_graph(
     rank = (_WORDS_PER_TOPIC * random.random((nodes, words)) ** 2).astype(int)
     common = (_COMMON_WORDS * random.random((nodes, words)) ** 2).astype(int)
 
-    def word(node: int, at: int) -> str:
-        stems = (f"class{source[node, at]}", f"sub{source[node, at]}x{subtopic[node]}", f"side{side[node]}")
-        return f"common{common[node, at]}" if kind[node, at] == 3 else f"{stems[kind[node, at]]}w{rank[node, at]}"
+    stems = [f"class{at}w" for at in range(classes)]
+    stems += [f"sub{at}x{part}w" for at in range(classes) for part in range(_SUBTOPICS)]
+    stems += [f"side{at}w" for at in range(_SIDE_TOPICS)]
+    vocabulary = [f"{stem}{at}" for stem in stems for at in range(_WORDS_PER_TOPIC)]
+    topics = (source, classes + source * _SUBTOPICS + subtopic[:, None], classes * (1 + _SUBTOPICS) + side[:, None])
+    chosen = np.where(kind == 3, len(vocabulary) + common, np.choose(kind % 3, topics) * _WORDS_PER_TOPIC + rank)
+    vocabulary += [f"common{at}" for at in range(_COMMON_WORDS)]
 
     sources = np.repeat(np.arange(nodes), links_per_node)
     by_class, sizes = np.argsort(labels, kind="stable"), np.bincount(labels, minlength=classes)
@@ -47,7 +51,7 @@ def planted_graph(
     adjacency = undirected(sources, targets, nodes)
     return Graph(
         ids=[str(node) for node in range(nodes)],
-        text=pa.chunked_array([[" ".join(word(node, at) for at in range(words)) for node in range(nodes)]]),
+        text=Texts(" ".join(map(vocabulary.__getitem__, row.tolist())) for row in chosen),
         adjacency=adjacency,
         edge_counts=EdgeCounts(adjacency.nnz // 2),
         given_labels=[f"class {label}" for label in labels],

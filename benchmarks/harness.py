@@ -42,7 +42,7 @@ def measure(bench: Workbench, table: AnswerTable | None = None, **chosen: Any) -
     refinement, graph = run.refinement, bench.graph
     while run.rounds_left:
         run.ask()
-        refinement.learn([fine_tune(refinement.views, refinement.lesson, member) for member in refinement.members])
+        refinement.learn([fine_tune(*refinement.course(), member) for member in refinement.members])
     groups: dict[str, Mapping[str, float | None]] = {
         "start_": all_scores(refinement.start_clusters, graph.adjacency, graph.given_labels),
         "": all_scores(refinement.clusters, graph.adjacency, graph.given_labels),

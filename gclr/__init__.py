@@ -7,11 +7,13 @@ from gclr.errors import GclrError
 
 if TYPE_CHECKING:
     from gclr.workflows.cluster import cluster
+    from gclr.workflows.dry_run import dry_run
     from gclr.workflows.explain import explain
+    from gclr.workflows.label import label
     from gclr.workflows.learn import learn
     from gclr.workflows.sweep import sweep
 
-__all__ = ["GclrError", "cluster", "explain", "learn", "sweep"]
+__all__ = ["GclrError", "cluster", "dry_run", "explain", "label", "learn", "sweep"]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,8 @@ from typer import Argument, Option
 import gclr
 from gclr.errors import GclrError
 from gclr.report import terminal
-from gclr.settings import ClusterSettings, LearnSettings, parse_assignments
+from gclr.settings import ClusterSettings, LabelSettings, LearnSettings, parse_assignments
+from gclr.storage import absolute, locate
 
 app = typer.Typer(
     help="Turn a graph of linked documents into named, explained groups on a budget of LLM calls.",
@@ -21,30 +23,34 @@ app = typer.Typer(
 
 _SHARED_OPTIONS = (
     *("k", "method", "budget", "answers", "codebook", "steps", "about", "model", "encoder", "seed"),
-    *("config", "overwrite", "address", "cache"),
+    *("min_confidence", "hide_labels", "config", "overwrite", "address", "cache"),
 )
 
 Text = str | None
-GraphSource = Annotated[str, Argument(help="A folder with nodes.* and edges.* tables, or a built-in: scipy, cora.")]
-Run = Annotated[Path, Argument(help="The folder of a finished run.")]
+GraphSource = Annotated[
+    str, Argument(help="A folder or bucket URI with nodes.* and edges.* tables, or a built-in: scipy, cora.")
+]
+Run = Annotated[str, Argument(help="The folder of a finished run.")]
 Seed = Annotated[int | None, Option(help="Decides every random choice.", show_default="0")]
 K = Annotated[int | None, Option("-k", "--k", help="The number of clusters.", show_default="chosen")]
 Method = Annotated[
     Text, Option(help="diffusion (the default), dmon, mincut, diffpool, dinknet or package.module:Class.")
 ]
 Budget = Annotated[Text, Option(help="The most nodes to ask about: 200, or 5%.", show_default="10%")]
-AnswersFile = Annotated[Path | None, Option(metavar="FILE", help="A table (id, label) to ask in place of the LLM.")]
+AnswersFile = Annotated[Text, Option(metavar="FILE", help="A table (id, label) to ask in place of the LLM.")]
 About = Annotated[Text, Option(help="A sentence on what the documents are and what to group them by.")]
 Model = Annotated[Text, Option(metavar="NAME|PATH|none", help="The LLM.", show_default="by hardware")]
 Encoder = Annotated[Text, Option(metavar="NAME|tfidf", help="The text encoder.", show_default="all-MiniLM-L6-v2")]
-Config = Annotated[Path | None, Option(metavar="FILE", help="A YAML file of settings. Options win over it.")]
+Config = Annotated[Text, Option(metavar="FILE", help="A YAML file of settings. Options win over it.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any setting of docs/settings.md; repeatable.")
 ]
-Out = Annotated[Path | None, Option(metavar="DIR", help="The output folder.", show_default="runs/NAME")]
+Out = Annotated[Text, Option(metavar="DIR", help="The output folder or bucket URI.", show_default="runs/NAME")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run in the output folder; never your own files.")]
 Address = Annotated[Text, Option(metavar="RAY_ADDRESS", help="Attach to this Ray cluster, and start none here.")]
-Cache = Annotated[Path | None, Option(metavar="DIR", help="For features and answers.", show_default="~/.cache/gclr")]
+Cache = Annotated[Text, Option(metavar="DIR", help="For features and answers.", show_default="~/.cache/gclr")]
+DryRun = Annotated[bool, Option("--dry-run", help="Print the calls, tokens and memory to expect, and stop.")]
+HideLabels = Annotated[bool | None, Option("--hide-labels", help="Use the label column only to score the result.")]
 
 
 @app.command()
@@ -64,18 +70,16 @@ def cluster(
     overwrite: Overwrite = False,
     address: Address = None,
     cache: Cache = None,
+    dry_run: DryRun = False,
 ) -> None:
     """Group the nodes into named clusters."""
-    out = out or Path("runs", Path(graph).resolve().name)
-    result = gclr.cluster(graph, out=out, progress=terminal.TerminalProgress(), **_keywords(locals()))
-    terminal.say(f"The run is in {out}; open {out / 'report.html'} to look at it.")
-    terminal.print_clusters(result.summary)
+    _run("cluster", locals(), terminal.print_clusters)
 
 
 @app.command()
 def learn(
     graph: GraphSource,
-    codebook: Annotated[Path | None, Option(metavar="FILE", help="Descriptions to start from.")] = None,
+    codebook: Annotated[Text, Option(metavar="FILE", help="Descriptions to start from.")] = None,
     steps: Annotated[int | None, Option(help="The most mini-batches to learn from.", show_default="10")] = None,
     budget: Budget = None,
     about: About = None,
@@ -88,12 +92,34 @@ def learn(
     overwrite: Overwrite = False,
     address: Address = None,
     cache: Cache = None,
+    dry_run: DryRun = False,
 ) -> None:
     """Learn a description of each class from the labelled nodes, and label the rest."""
-    out = out or Path("runs", f"learn-{Path(graph).resolve().name}")
-    result = gclr.learn(graph, out=out, progress=terminal.TerminalProgress(), **_keywords(locals()))
-    terminal.say(f"The run is in {out}; open {out / 'report.html'} to read every step.")
-    terminal.print_classes(result.summary)
+    _run("learn", locals(), terminal.print_classes)
+
+
+@app.command()
+def label(
+    graph: GraphSource,
+    codebook: Annotated[Text, Option(metavar="FILE", help="The classes to choose from. Required.")] = None,
+    budget: Budget = None,
+    answers: AnswersFile = None,
+    min_confidence: Annotated[float | None, Option(help="Leave nodes below this confidence unlabelled.")] = None,
+    hide_labels: HideLabels = None,
+    about: About = None,
+    model: Model = None,
+    encoder: Encoder = None,
+    seed: Seed = None,
+    config: Config = None,
+    assignments: Assignments = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    address: Address = None,
+    cache: Cache = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Give every node a class of a codebook, and a confidence."""
+    _run("label", locals(), terminal.print_labels)
 
 
 @app.command()
@@ -113,7 +139,7 @@ def explain(
 
 @app.command()
 def sweep(
-    file: Annotated[Path, Argument(help="A sweep file, such as tune_configs/ensemble.yaml.")],
+    file: Annotated[str, Argument(help="A sweep file, such as tune_configs/ensemble.yaml.")],
     graph: Annotated[Text, Option(help="The graph, in place of the file's.")] = None,
     k: K = None,
     method: Method = None,
@@ -131,12 +157,12 @@ def sweep(
     cache: Cache = None,
 ) -> None:
     """Try many settings of `cluster` or `learn` across seeds. A setting given here is fixed for all trials."""
-    out = out or Path("runs", f"sweep-{file.stem}")
+    out = out or f"runs/sweep-{Path(locate(file).name).stem}"
     result = gclr.sweep(file, graph, out=out, progress=terminal.TerminalProgress(), **_keywords(locals()))
     terminal.print_sweep(result.summary)
     terminal.say(f"The tables and the plot are in {out}.")
     if result.best is not None:
-        terminal.say(f"To use the winner: gclr {result.summary['of']} GRAPH --config {out / 'best.yaml'}")
+        terminal.say(f"To use the winner: gclr {result.summary['of']} GRAPH --config {locate(out) / 'best.yaml'}")
     result.raise_for_failures()
 
 
@@ -154,10 +180,24 @@ def prompt(
         terminal.say(exchange)
 
 
+def _run(command: str, options: dict[str, Any], show: Callable[[dict[str, Any]], None]) -> None:
+    graph, keywords = options["graph"], _keywords(options)
+    keywords["progress"] = terminal.TerminalProgress()
+    if options["dry_run"]:
+        del keywords["overwrite"]
+        terminal.print_forecast(gclr.dry_run(command, graph, **keywords))
+        return
+    name = absolute(locate(graph)).name
+    out = locate(options["out"] or Path("runs", name if command == "cluster" else f"{command}-{name}"))
+    result = getattr(gclr, command)(graph, out=out, **keywords)
+    terminal.say(f"The run is in {out}; open {out / 'report.html'} to look at it.")
+    show(result.summary)
+
+
 def _keywords(options: dict[str, Any]) -> dict[str, Any]:
     """The options that commands share, as keywords of a workflow. Those not given must not override --config."""
     given = {name: options[name] for name in _SHARED_OPTIONS if options.get(name) is not None}
-    return parse_assignments(options["assignments"] or [], ClusterSettings, LearnSettings) | given
+    return parse_assignments(options["assignments"] or [], ClusterSettings, LabelSettings, LearnSettings) | given
 
 
 def main() -> None:

@@ -1,6 +1,5 @@
 """A name and a description for each class: the part of a result that people read and edit."""
 
-from pathlib import Path
 from typing import Any, Self
 
 import pydantic
@@ -8,6 +7,7 @@ import yaml
 
 from gclr.errors import GclrError
 from gclr.settings import StrictModel, read_yaml
+from gclr.storage import Location
 
 
 class Concept(StrictModel):
@@ -32,7 +32,7 @@ class Codebook(StrictModel):
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True, width=110)
 
 
-def read_codebook(path: Path) -> Codebook:
+def read_codebook(path: str | Location) -> Codebook:
     """Every value is read as text: a class may be called No, 007 or 1.10."""
     entries = read_yaml(path, yaml.BaseLoader).get("classes")
     if not isinstance(entries, list) or not entries:

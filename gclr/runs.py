@@ -1,49 +1,64 @@
 """The run folder. It knows which files it wrote, and replaces no others."""
 
 import hashlib
+import io
 import json
 import os
 import platform
-import re
 import shutil
-from collections.abc import Container, Iterator, Mapping
-from contextlib import contextmanager
+import tempfile
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import filelock
 
+from gclr.bucket_lock import BucketLock
 from gclr.errors import GclrError
 from gclr.progress import Progress
+from gclr.storage import BucketPath, Location, files_in, remove_folder
 
 FORMAT_VERSION = 1
 SUMMARY = "summary.json"
 _PACKAGES = ("gclr", "ray", "torch", "torch-geometric", "transformers", "sentence-transformers", "scikit-learn", "vllm")
+_CHUNK_BYTES = 8 * 2**20
 _STATE = ".gclr"  # holds the manifest, the lock and files on their way in
+
+Content = bytes | Callable[[BinaryIO], object]  # a large file is written piece by piece, by a function
 
 
 class RunFolder:
-    """The manifest holds the run's fingerprint (its input and settings) and the hashes of the files written."""
+    """The manifest holds the fingerprint (input and settings) and the file hashes of the run that last finished here,
+    and the fingerprint of the run whose work is here. A former run's files stay until the next has finished.
+    """
 
-    def __init__(self, path: Path, fingerprint: str, file_names: tuple[str, ...], overwrite: bool) -> None:
+    def __init__(self, path: Location, fingerprint: str, file_names: tuple[str, ...], overwrite: bool) -> None:
         self.path = path
         self._fingerprint, self._overwrite = fingerprint, overwrite
         self._file_names = (*file_names, SUMMARY)
         self._manifest_path = path / _STATE / "manifest.json"
+        self._work = path / _STATE / "work"
+        self._bucket_lock: BucketLock | None = None
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Refuse a folder that this run may not write to, and keep other runs out of it meanwhile."""
         self._check()
-        try:
-            (self.path / _STATE).mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self.path / _STATE / "lock").acquire(timeout=0)
-        except filelock.Timeout:
-            raise GclrError(f"Another gclr run is writing to {self.path}.") from None
-        except OSError as error:
-            raise GclrError(f"Cannot write to {self.path}: {error.strerror}.") from error
-        with lock:
+        busy, lock_file = GclrError(f"Another gclr run is writing to {self.path}."), self.path / _STATE / "lock"
+        with ExitStack() as locks:
+            if isinstance(lock_file, BucketPath):
+                self._bucket_lock = BucketLock(lock_file, busy)
+                locks.enter_context(self._bucket_lock.held())
+            else:
+                try:
+                    lock_file.parent.mkdir(parents=True, exist_ok=True)
+                    locks.enter_context(filelock.FileLock(lock_file).acquire(timeout=0))
+                except filelock.Timeout:
+                    raise busy from None
+                except OSError as error:
+                    raise GclrError(f"Cannot write to {self.path}: {error.strerror}.") from error
             self._check()
             yield
 
@@ -56,65 +71,78 @@ class RunFolder:
     def is_complete(self) -> bool:
         return self.is_same_run and all((self.path / name).is_file() for name in self._file_names)
 
+    @property
+    def is_resumed(self) -> bool:
+        """Whether this run has left work here. `--overwrite` starts over only a run that had finished."""
+        manifest = self._manifest()
+        finished = manifest["fingerprint"] == self._fingerprint and (self.path / SUMMARY).exists()
+        return manifest["work"] == self._fingerprint and not (finished and self._overwrite) and self._has_work()
+
     def users_files(self) -> list[str]:
         """Files under our names that the user edited or put there."""
-        return [name for name in self._file_names if os.path.lexists(self.path / name) and not self._is_ours(name)]
+        return [name for name in self._file_names if _is_taken(self.path / name) and not self._is_ours(name)]
 
-    def begin(self) -> Path:
-        """Mark the folder as this run's, unfinished. Returns a place for work that a repeat of the run can resume."""
-        work = self.path / _STATE / "work"
-        if not self.is_same_run:
-            shutil.rmtree(work, ignore_errors=True)
-            self.write({})
-        work.mkdir(exist_ok=True)
-        return work
+    def begin(self) -> Location:
+        """A place for work that a repeat of the run can resume."""
+        if not self.is_resumed:
+            remove_folder(self._work)
+            self._save_manifest(self._manifest() | {"work": self._fingerprint})
+        return self._work
 
-    def write(self, files: Mapping[str, bytes], progress: Progress | None = None) -> None:
+    def write(self, files: Mapping[str, Content], progress: Progress | None = None) -> None:
         """Put each file in place whole, the summary last. A file that the user edited is left as it is."""
         kept = self.users_files()
         if kept and not self.is_same_run:
             raise self._in_the_way(kept[0])
         incoming = {name: files[name] for name in sorted(files, key=SUMMARY.__eq__) if name not in kept}
         try:
-            staged = {name: self._stage(name, content) for name, content in incoming.items()}
+            new_hashes = {name: [self._stage(name, content)] for name, content in incoming.items()}
+            if self._bucket_lock:
+                self._bucket_lock.check()
             if SUMMARY not in kept and list(incoming) != [SUMMARY]:
                 (self.path / SUMMARY).unlink(missing_ok=True)
             # Old and new hashes both stand while the files change over, so that after a crash all are known as ours.
-            hashes = self._manifest()["files"]
+            manifest: dict[str, Any] = self._manifest() | {"fingerprint": self._fingerprint}
+            hashes = manifest["files"]
             if not self.is_same_run:
                 self._remove_former_run(keep=incoming)
-            new_hashes = {name: [_hash(content)] for name, content in incoming.items()}
-            self._save_manifest(hashes | {name: hashes.get(name, []) + new for name, new in new_hashes.items()})
-            for name, path in staged.items():
-                path.replace(self.path / name)
-            self._save_manifest(hashes | new_hashes)
+            both = {name: hashes.get(name, []) + new for name, new in new_hashes.items()}
+            self._save_manifest(manifest | {"files": hashes | both})
+            for name in incoming:
+                self._publish(name, self.path / name)
+            self._save_manifest(manifest | {"files": hashes | new_hashes})
         except OSError as error:
             raise GclrError(f"Cannot write to {self.path}: {error.strerror}.") from error
         self._overwrite = False
         if kept and progress:
             progress.note(f"Left as you edited it: {', '.join(kept)}.")
 
+    def finish(self, contents: Sequence[Content], summary: dict[str, Any], progress: Progress) -> None:
+        """Write the run's files, given in the order of their names."""
+        with progress.stage("write the results"):
+            self.write(dict(zip(self._file_names, (*contents, json_bytes(summary)), strict=True)), progress)
+
     def _is_ours(self, name: str) -> bool:
-        path = self.path / name
-        return path.is_file() and _hash(path.read_bytes()) in self._manifest()["files"].get(name, [])
+        if not (self.path / name).is_file():
+            return False
+        with (self.path / name).open("rb") as file:
+            return _hash(file) in self._manifest()["files"].get(name, [])
 
     def _remove_former_run(self, keep: Container[str]) -> None:
-        for path in list(self.path.iterdir()):
+        for path in files_in(self.path, ""):
             if path.name not in keep and path.name in self._manifest()["files"] and self._is_ours(path.name):
                 path.unlink()
 
     def _check(self) -> None:
-        if re.match(r"\w\w+:/", self.path.as_posix()):
-            raise GclrError("--out takes a local or mounted folder, not a URI.")
         if self.path.exists() and not self.path.is_dir():
             raise GclrError(f"{self.path} is a file; --out takes a folder.")
         if self.is_same_run or not self.path.exists():
             return
         if in_the_way := self.users_files():
             raise self._in_the_way(in_the_way[0])
-        if self._overwrite:
+        if self._overwrite or self.is_resumed:
             return
-        if self._manifest()["fingerprint"] is not None:
+        if self._manifest()["fingerprint"] is not None or self._has_work():
             raise GclrError(
                 f"{self.path} holds a run with other input or settings. Add --overwrite, or choose another --out."
             )
@@ -124,6 +152,9 @@ class RunFolder:
                 "or add --overwrite to write beside them."
             )
 
+    def _has_work(self) -> bool:
+        return bool(files_in(self._work, ""))
+
     def _in_the_way(self, name: str) -> GclrError:
         return GclrError(
             f"{self.path / name} was edited or put there by you, and is never replaced. "
@@ -132,29 +163,38 @@ class RunFolder:
 
     def _manifest(self) -> dict[str, Any]:
         if not self._manifest_path.exists():
-            return {"fingerprint": None, "files": {}}
+            return {"fingerprint": None, "files": {}, "work": None}
         try:
             manifest = json.loads(self._manifest_path.read_bytes())
         except (OSError, ValueError) as error:
             raise GclrError(f"Cannot read {self._manifest_path}: {error}. Choose another --out.") from error
         if manifest["format_version"] > FORMAT_VERSION:
             raise GclrError(f"{self.path} was written by a newer gclr. Upgrade, or choose another --out.")
-        return manifest
+        return {"work": manifest["fingerprint"]} | manifest
 
-    def _save_manifest(self, hashes: Mapping[str, list[str]]) -> None:
-        manifest = {"format_version": FORMAT_VERSION, "fingerprint": self._fingerprint, "files": hashes}
-        self._stage("manifest.json", json_bytes(manifest)).replace(self._manifest_path)
+    def _save_manifest(self, manifest: dict[str, Any]) -> None:
+        self._stage("manifest.json", json_bytes(manifest | {"format_version": FORMAT_VERSION}))
+        self._publish("manifest.json", self._manifest_path)
 
-    def _stage(self, name: str, content: bytes) -> Path:
-        path = self.path / _STATE / f"{name}.incoming"
-        with path.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        return path
+    def _stage(self, name: str, content: Content) -> str:
+        """Returns the content's hash."""
+        with io.BytesIO(content) if isinstance(content, bytes) else tempfile.TemporaryFile() as draft:
+            if callable(content):
+                content(draft)
+            with (self.path / _STATE / f"{name}.incoming").open("wb") as file:
+                draft.seek(0)
+                shutil.copyfileobj(draft, file, _CHUNK_BYTES)
+                if isinstance(self.path, Path):
+                    file.flush()
+                    os.fsync(file.fileno())
+            draft.seek(0)
+            return _hash(draft)
+
+    def _publish(self, name: str, target: Any) -> None:
+        (self.path / _STATE / f"{name}.incoming").replace(target)
 
 
-def read_summary(folder: Path) -> dict[str, Any]:
+def read_summary(folder: Location) -> dict[str, Any]:
     """Of a finished run that labelled nodes."""
     try:
         summary = json.loads((folder / SUMMARY).read_bytes())
@@ -181,5 +221,12 @@ def json_bytes(value: Any) -> bytes:
     return (json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
 
 
-def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def _is_taken(location: Location) -> bool:
+    return os.path.lexists(location) if isinstance(location, Path) else location.exists()
+
+
+def _hash(file: BinaryIO) -> str:
+    digest = hashlib.sha256()
+    while chunk := file.read(_CHUNK_BYTES):
+        digest.update(chunk)
+    return digest.hexdigest()

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gclr.graph.readers import load_graph
 from gclr.graph.views import build_views, node_features
-from gclr.graph.words import count_words
+from gclr.graph.words import word_topics
 from gclr.llm.model import LanguageModel
 from gclr.llm.requests import Choose, Reply
 from gclr.store import Store
@@ -57,7 +57,7 @@ def tables_of(graph):
 
 
 def views_of(graph, link_weight=None):
-    return build_views(graph.adjacency, node_features(count_words(graph.texts()), None), link_weight)
+    return build_views(graph.adjacency, node_features(word_topics(graph.text)), link_weight)
 
 
 def classes_of(graph):

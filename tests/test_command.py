@@ -55,7 +55,7 @@ def test_help_loads_no_heavy_library():
         (["topics", "--config", "absent.yaml"], "absent.yaml"),
         (["topics", "--answers", "absent.csv"], "absent.csv does not exist"),
         (["topics", "--model", "none", "--out", "topics"], "not a gclr run"),
-        (["topics", "--model", "none", "--out", "s3://bucket/run"], "mounted"),
+        (["topics", "--model", "none", "--out", "s3://me:secret@bucket/run"], "no password"),
     ],
 )
 def test_bad_input_is_one_line_before_any_work(arguments, cause, topics, tmp_path, monkeypatch, capsys):
@@ -113,9 +113,7 @@ def test_the_example_runs_quietly_on_loopback_and_leaves_nothing(topics, tmp_pat
 
 def test_ctrl_c_leaves_nothing(topics, tmp_path):
     run = Watched("cluster", topics, *SMALL, "--budget", "100%", "--out", tmp_path / "run")
-    run.until(
-        lambda: (tmp_path / "cache" / "answers.sqlite").exists() and any("ServeReplica" in each for each in run.titles)
-    )
+    run.until(lambda: any("ServeReplica" in each for each in run.titles))
     os.killpg(run.process.pid, signal.SIGINT)
     run.finish()
     assert run.returncode == 130

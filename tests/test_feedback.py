@@ -19,6 +19,7 @@ from gclr.feedback.ensemble import Member, plan_members
 from gclr.feedback.finetune import Lesson, fine_tune
 from gclr.feedback.selection import select_nodes
 from gclr.feedback.trust import leave_one_out
+from gclr.graph.beliefs import Beliefs
 from gclr.settings import ClusterSettings
 from tests.helpers import classes_of, views_of
 
@@ -31,7 +32,7 @@ def test_selection_spends_exactly_the_budget_on_candidates(strategy, count, seed
     random = np.random.default_rng(seed)
     points = random.standard_normal((80, 3)).round(0 if repeated_points else 6)
     candidates = np.sort(random.permutation(80)[:60])
-    chosen = select_nodes(strategy, count, candidates, random.dirichlet(np.ones(4), 80), points, seed)
+    chosen = select_nodes(strategy, count, candidates, Beliefs.of(random.dirichlet(np.ones(4), 80)), points, seed)
     assert len(set(chosen)) == len(chosen) == min(count, 60)
     assert set(chosen) <= set(candidates)
 
@@ -45,7 +46,9 @@ def test_each_strategy_picks_by_its_own_doubt():
         "margin": -(ranked[:, -1] - ranked[:, -2]),
     }
     for strategy, doubt in doubts.items():
-        assert set(select_nodes(strategy, 20, np.arange(200), probabilities, None, 0)) == set(np.argsort(doubt)[-20:])
+        assert set(select_nodes(strategy, 20, np.arange(200), Beliefs.of(probabilities), None, 0)) == set(
+            np.argsort(doubt)[-20:]
+        )
 
 
 def test_cover_reaches_every_region():
@@ -129,7 +132,7 @@ def gains(fuzzy, kind, **chosen):
     table = AnswerTable({node: str(label) for node, label in enumerate(said)})
     refinement = Refinement(views, start, ClusterSettings(members=1, **chosen))
     refinement.ask(table, 200)
-    refinement.learn([fine_tune(views, refinement.lesson, member) for member in refinement.members])
+    refinement.learn([fine_tune(*refinement.course(), member) for member in refinement.members])
     before, after = label_scores(classes, refinement.start_clusters), label_scores(classes, refinement.clusters)
     return {name: after[name] - before[name] for name in before}
 
@@ -154,13 +157,13 @@ def test_pair_losses_learn_from_right_answers(fuzzy, loss):
 
 def test_filters_and_the_starts_own_loss_change_what_is_learned(fuzzy):
     _, views, start = fuzzy
-    clusters = start.probabilities(views, start.weights).argmax(1)
+    clusters = start.beliefs(views, start.weights).best
     nodes = np.flatnonzero(clusters == 0)[:100]
     answers = Answers.of(nodes, np.repeat([1, 0], [80, 20]), confidence=np.arange(100.0))
 
     def moved(member, **lesson):
         tuned = fine_tune(views, Lesson(start, answers, 0, **lesson), member)
-        return (start.probabilities(views, tuned).argmax(1) != clusters).mean()
+        return (start.beliefs(views, tuned).best != clusters).mean()
 
     unfiltered = moved(Member(0.9, 0.1, 0, 0, 0))
     assert moved(Member(0.9, 0.1, 80, 0, 0)) < unfiltered / 2

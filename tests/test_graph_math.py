@@ -12,7 +12,7 @@ from torch_geometric.nn import APPNP
 from gclr.clustering.metrics import all_scores, answer_scores, conductance, label_scores, modularity
 from gclr.feedback.answers import Answers
 from gclr.graph import diffusion
-from gclr.graph.diffusion import with_neighbours
+from gclr.graph.beliefs import Beliefs
 from gclr.graph.kmeans import cells
 from gclr.graph.link_weight import homophily
 
@@ -93,4 +93,4 @@ def test_mixing_with_neighbours_matches_a_loop():
         0.7 * own + 0.3 * np.average(values, 0, row) if row.any() else own
         for own, row in zip(values, weights, strict=True)
     ]
-    np.testing.assert_allclose(with_neighbours(values, sp.csr_array(weights), 0.3), expected)
+    np.testing.assert_allclose(Beliefs.of(values).with_neighbours(sp.csr_array(weights), 0.3)[:], expected, rtol=1e-6)

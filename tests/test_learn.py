@@ -141,7 +141,7 @@ def test_failed_summaries_fall_back_but_a_failing_predictor_stops_the_run(engine
     assert learn().summary["llm"]["failed"] == len(engine.of("enhancer")) > 0
     assert all("Linked to: " in whole_text(request) for request in engine.of("predictor"))
     engine.choose = lambda _: None
-    with pytest.raises(gclr.GclrError, match="predictor failed on 27 of 27 nodes: scripted failure"):
+    with pytest.raises(gclr.GclrError, match="model failed on 27 of 27 questions: scripted failure"):
         learn(cache=tmp_path / "other")
 
 

@@ -9,6 +9,7 @@ from gclr.clustering.naming import Namer, complete_codebook
 from gclr.clustering.profiles import Profile, profile_clusters
 from gclr.clustering.questions import Questioner, calls_per_node
 from gclr.codebook import Concept
+from gclr.graph.beliefs import Beliefs
 from gclr.graph.keywords import distinctive_keywords
 from gclr.llm.prompt import Document
 from gclr.llm.requests import Choose
@@ -19,7 +20,7 @@ from tests.helpers import TOPICS, ScriptedEngine, scripted_model, topic_graph, v
 GRAPH = topic_graph()
 VIEWS = views_of(GRAPH)
 CLUSTERS = np.arange(60) // 20
-PROBABILITIES = 0.1 + 0.7 * np.eye(3)[CLUSTERS]
+PROBABILITIES = Beliefs.of(0.1 + 0.7 * np.eye(3)[CLUSTERS])
 PROFILES = profile_clusters(GRAPH, PROBABILITIES, VIEWS.diffused)
 CODEBOOK = complete_codebook(PROFILES, {at: Concept(name=name.title()) for at, name in enumerate(TOPICS)})
 NODES = np.arange(0, 60, 5)
@@ -39,7 +40,14 @@ def good_reader(request):
 def questioner(folder, engine, **chosen):
     model = scripted_model(folder, engine)
     return Questioner(
-        GRAPH, VIEWS, model, load_templates(PROMPT_TEMPLATES, None), ClusterSettings(**chosen), 200, CODEBOOK, PROFILES
+        GRAPH,
+        VIEWS.link_weight,
+        model,
+        load_templates(PROMPT_TEMPLATES, None),
+        ClusterSettings(**chosen),
+        200,
+        CODEBOOK,
+        PROFILES,
     )
 
 

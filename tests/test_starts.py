@@ -24,7 +24,7 @@ GNNS = ["dmon", "mincut", "diffpool", "dinknet"]
 
 
 def clusters_of(start, views):
-    return start.probabilities(views, start.weights).argmax(1)
+    return start.beliefs(views, start.weights).best
 
 
 @pytest.fixture(params=range(3))
@@ -32,7 +32,7 @@ def tiny(request):
     """A random graph, sparse and dense, with random logits."""
     graph = planted_graph(nodes=30, classes=3, seed=request.param)
     torch.manual_seed(request.param)
-    tensors = GraphTensors.of(np.zeros((30, 2), np.float32), graph.adjacency)
+    tensors = GraphTensors(np.zeros((30, 2), np.float32), graph.adjacency)
     return tensors, tensors.adjacency.to_dense(), 2 * torch.randn(30, 4)
 
 
@@ -67,14 +67,16 @@ def test_dink_loss_matches_brute_force():
 def test_each_gnn_finds_plain_topics_and_follows_feedback(method):
     graph = topic_graph()
     views = views_of(graph)
-    start, again = (GnnStart.fit(views, network_class(method), 3, epochs=100, seed=1) for _ in range(2))
+    start, again = (
+        GnnStart.fit(views, network_class(method), 3, epochs=100, seed=1, batch_nodes=100) for _ in range(2)
+    )
     clusters = clusters_of(start, views)
     assert nmi(classes_of(graph), clusters) > 0.9
     assert all(np.array_equal(start.weights[name], again.weights[name]) for name in start.weights)
 
     moved = np.where(np.arange(60) < 20, clusters[-1], clusters)
     tuned = fine_tune(views, Lesson(start, Answers.of(np.arange(60), moved), 0), Member(1, 0, 0, 0, 0))
-    assert (start.probabilities(views, tuned).argmax(1) == moved).mean() > 0.9
+    assert (start.beliefs(views, tuned).best == moved).mean() > 0.9
     assert all(not np.array_equal(tuned[name], start.weights[name]) for name in tuned if name.endswith("lin.weight"))
 
 
@@ -89,7 +91,7 @@ class WrongShape(ClusterNetwork):
 )
 def test_a_bad_network_is_named(method, cause):
     with pytest.raises(GclrError, match=cause):
-        GnnStart.fit(views_of(topic_graph()), network_class(method), 3, epochs=1, seed=0)
+        GnnStart.fit(views_of(topic_graph()), network_class(method), 3, epochs=1, seed=0, batch_nodes=100)
 
 
 @pytest.mark.parametrize("seed", range(3))

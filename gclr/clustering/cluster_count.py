@@ -21,13 +21,17 @@ class Candidate:
     modularity: float
 
 
+def most_clusters(node_count: int) -> int:
+    return int(np.clip(node_count // _NODES_PER_CLUSTER, 2, _MOST))
+
+
 def rank_cluster_counts(views: Views) -> list[Candidate]:
     """The choice, then its runners-up.
 
     Modularity levels off once the real groups are found, and keeps creeping up as they are split. So the choice is
     the fewest clusters that come close to the best.
     """
-    most = int(np.clip(len(views.features) // _NODES_PER_CLUSTER, 2, _MOST))
+    most = most_clusters(len(views.features))
     counts = np.unique(np.geomspace(2, most, 28).round().astype(int)).tolist()
     points = sharpened(views, min(most, 10))
     candidates = [

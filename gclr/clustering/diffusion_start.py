@@ -8,13 +8,13 @@ from scipy.special import softmax
 
 from gclr.clustering.metrics import modularity
 from gclr.feedback.ensemble import Member
-from gclr.feedback.finetune import Objective, Weights
-from gclr.graph.diffusion import diffuse, nearest_neighbours
+from gclr.feedback.finetune import KEPT_CLUSTERS, Objective, Weights
+from gclr.graph.beliefs import Beliefs
+from gclr.graph.diffusion import diffuse, nearest_neighbours, search_cells
 from gclr.graph.kmeans import kmeans
 from gclr.graph.linalg import tensor, unit_rows
 from gclr.graph.views import Views, neighbour_count
 
-_COLUMNS = 32
 _RESTARTS = 16
 _SHARPNESS, _TUNED_SHARPNESS = 6.0, 2.0  # logits per unit of squared distance: the start's, and with β = 0
 _STEPS = 40
@@ -22,9 +22,11 @@ _STEPS = 40
 
 def sharpened(views: Views, cluster_count: int) -> np.ndarray:
     """The diffused features, drawn towards their nearest neighbours so that k-means follows dense regions."""
-    points = unit_rows(views.diffused[:, : max(_COLUMNS, cluster_count)])
-    wanted = max(1, min(60, len(points) // (2 * cluster_count)))
-    return unit_rows(diffuse(points, nearest_neighbours(points, neighbour_count(len(points), wanted)), 0.35, steps=10))
+    points = views.coarse(cluster_count)
+    count = neighbour_count(len(points), max(1, min(60, len(points) // (2 * cluster_count))))
+    for cell in search_cells(points):
+        points[cell] = unit_rows(diffuse(points[cell], nearest_neighbours(points[cell], count), 0.35, steps=10))
+    return points
 
 
 def best_kmeans(views: Views, points: np.ndarray, count: int, seed: int, restarts: int = _RESTARTS) -> np.ndarray:
@@ -47,11 +49,14 @@ class DiffusionStart:
         centres = best_kmeans(views, points, cluster_count, seed)
         return cls(points, {"centres": centres, "sharpness": np.array([_SHARPNESS], np.float32)})
 
-    def probabilities(self, views: Views, weights: Weights) -> np.ndarray:
-        logits = weights["sharpness"] * self._closeness(slice(None))
-        if "bias" in weights:
-            logits += weights["bias"] + sum(block @ weights[name] for name, block in self._blocks(views).items())
-        return softmax(logits, axis=1)
+    def beliefs(self, views: Views, *members: Weights) -> Beliefs:
+        def mean(rows: slice) -> np.ndarray:
+            return np.asarray(sum(self._probabilities(views, weights, rows) for weights in members)) / len(members)
+
+        return Beliefs.collect(mean, len(self.points), len(self.weights["centres"]), KEPT_CLUSTERS)
+
+    def of_rows(self, rows: np.ndarray) -> "DiffusionStart":
+        return DiffusionStart(self.points[rows], self.weights)
 
     def tune(self, views: Views, objective: Objective, member: Member, own_loss: bool) -> Weights:
         """The more the start weighs, the harder the head is held to it: first the detailed blocks, then the smooth."""
@@ -82,6 +87,12 @@ class DiffusionStart:
         *parts, bias = np.split(head.numpy(force=True), np.cumsum([block.shape[1] for block in blocks.values()]))
         tuned = {name: part * penalties[name] ** -0.5 for name, part in zip(blocks, parts, strict=True)}
         return self.weights | tuned | {"bias": bias[0] * smooth**-0.5, "sharpness": sharpness}
+
+    def _probabilities(self, views: Views, weights: Weights, rows: slice) -> np.ndarray:
+        logits = weights["sharpness"] * self._closeness(rows)
+        if "bias" in weights:
+            logits += weights["bias"] + sum(block[rows] @ weights[name] for name, block in self._blocks(views).items())
+        return softmax(logits, axis=1)
 
     def _closeness(self, nodes: np.ndarray | slice) -> np.ndarray:
         """Minus the squared distance to each centre, up to a constant for each node."""

@@ -25,7 +25,7 @@ def named_by_table(refinement: Refinement) -> dict[int, Concept]:
     answers = refinement.answers.given()
     if answers.label_names is None or not refinement.members:
         return {}
-    overlap = np.zeros((refinement.probabilities.shape[1], len(answers.label_names)))
+    overlap = np.zeros((refinement.k, len(answers.label_names)))
     np.add.at(overlap, (refinement.clusters[answers.nodes], answers.labels), 1)
     return {
         int(cluster): Concept(name=answers.label_names[label])

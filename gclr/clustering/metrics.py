@@ -53,9 +53,10 @@ def conductance(clusters: np.ndarray, adjacency: sp.csr_array) -> float:
 
 
 def _edge_ends(clusters: np.ndarray, adjacency: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    edges = adjacency.tocoo()
-    own, other = clusters[edges.row], clusters[edges.col]
-    return np.bincount(own, edges.data * (own == other)), np.bincount(own, edges.data)
+    compact = clusters.astype(np.int16)
+    stays = np.repeat(compact, np.diff(adjacency.indptr)) == compact[adjacency.indices]
+    inside = sp.csr_array((adjacency.data * stays, adjacency.indices, adjacency.indptr), adjacency.shape)
+    return np.bincount(clusters, inside.sum(1)), np.bincount(clusters, adjacency.sum(1))
 
 
 def answer_scores(

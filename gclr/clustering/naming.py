@@ -11,7 +11,7 @@ from gclr.codebook import Codebook, Concept
 from gclr.graph.graph import Graph
 from gclr.graph.keywords import stems
 from gclr.llm.model import LanguageModel, Schema, one_sentence
-from gclr.llm.prompt import Document, Templates
+from gclr.llm.prompt import Document, Prompt, Templates
 from gclr.settings import StrictModel
 
 _LONG_NAME_WORDS = 4
@@ -52,6 +52,12 @@ class Namer:
             for at, name in names.items()
         }
 
+    def prompt(self, template: str, profile: Profile, name: str) -> Prompt:
+        examples = [Document.excerpt(text, self.example_characters) for text in self.graph.texts(profile.examples[:4])]
+        return self.templates.render(
+            template, about=self.about, name=name, keywords=profile.keywords, examples=examples
+        )
+
     def _renamed(
         self, proposed: dict[int, str], profiles: Sequence[Profile], settled: dict[int, Concept]
     ) -> dict[int, str]:
@@ -72,19 +78,7 @@ class Namer:
         self, template: str, schema: type[Schema], profiles: Sequence[Profile], names: dict[int, str]
     ) -> dict[int, Schema]:
         """One call for each cluster in `names`, which holds its name so far."""
-        prompts = [
-            self.templates.render(
-                template,
-                about=self.about,
-                name=name,
-                keywords=profiles[cluster].keywords,
-                examples=[
-                    Document.excerpt(text, self.example_characters)
-                    for text in self.graph.texts(profiles[cluster].examples[:4])
-                ],
-            )
-            for cluster, name in names.items()
-        ]
+        prompts = [self.prompt(template, profiles[cluster], name) for cluster, name in names.items()]
         subjects = [f"cluster {cluster}" for cluster in names]
         replies = self.model.write(prompts, schema, subjects, max_tokens=_SENTENCE_CHARACTERS + 20)
         return {cluster: reply for cluster, reply in zip(names, replies, strict=True) if reply is not None}

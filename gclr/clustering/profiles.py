@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gclr.graph.beliefs import Beliefs
 from gclr.graph.graph import Graph
-from gclr.graph.keywords import distinctive_keywords
+from gclr.graph.keywords import KEYWORD_CHARACTERS, distinctive_keywords
 from gclr.graph.kmeans import kmeans
 
 _EXAMPLES = 5
@@ -19,15 +20,15 @@ class Profile:
     examples: tuple[int, ...]  # nodes, from different parts of the cluster, the largest part first
 
 
-def profile_clusters(graph: Graph, probabilities: np.ndarray, embedding: np.ndarray) -> list[Profile]:
-    clusters = probabilities.argmax(1)
-    groups = [np.flatnonzero(clusters == cluster) for cluster in range(probabilities.shape[1])]
+def profile_clusters(graph: Graph, beliefs: Beliefs, embedding: np.ndarray) -> list[Profile]:
+    clusters = beliefs.best
+    groups = [np.flatnonzero(clusters == cluster) for cluster in range(beliefs.class_count)]
     samples = [np.random.default_rng(0).permutation(members)[:_SAMPLE] for members in groups]
-    texts = [graph.texts(sample) for sample in samples]
+    texts = [[text[:KEYWORD_CHARACTERS] for text in graph.text.of(sample)] for sample in samples]
     profiles = []
     for cluster, keywords in enumerate(distinctive_keywords(texts)):
         readable = samples[cluster][np.array([bool(text.strip()) for text in texts[cluster]], bool)]
-        examples = _examples(readable, probabilities[:, cluster], embedding)
+        examples = _examples(readable, beliefs.confidence, embedding)
         profiles.append(Profile(len(groups[cluster]), keywords, examples))
     return profiles
 

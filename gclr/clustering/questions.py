@@ -7,13 +7,12 @@ import numpy as np
 
 from gclr.clustering.profiles import Profile
 from gclr.codebook import Codebook
-from gclr.errors import GclrError
 from gclr.feedback.answers import NO_ANSWER, Answers
 from gclr.feedback.finetune import sample_members
+from gclr.graph.beliefs import Beliefs
 from gclr.graph.graph import Graph
-from gclr.graph.views import Views
 from gclr.llm.calibration import calibrate, fit_prior
-from gclr.llm.model import LanguageModel
+from gclr.llm.model import LanguageModel, check_failures
 from gclr.llm.prompt import Document, Prompt, Templates
 from gclr.llm.reasoning import after_reasoning
 from gclr.llm.requests import Choose
@@ -34,7 +33,7 @@ class Questioner:
     """Puts questions to the model. `codebook` names the clusters; triplets need none."""
 
     graph: Graph
-    views: Views
+    link_weight: float
     model: LanguageModel
     templates: Templates
     settings: ClusterSettings
@@ -48,36 +47,43 @@ class Questioner:
     def candidates(self) -> np.ndarray:
         return self.graph.nodes_with_text()
 
-    def ask(self, nodes: np.ndarray, probabilities: np.ndarray) -> Answers:
+    def questions(self, nodes: np.ndarray, beliefs: Beliefs) -> tuple[list[Choose], np.ndarray]:
+        """The questions, and what they offer about each node: clusters or, in a triplet's two orders, samples."""
         if self.settings.prompt == "triplet":
-            return self._ask_triplets(nodes, probabilities)
-        size = _SHORTLIST[self.settings.prompt]
-        offered = np.sort(np.argsort(-probabilities[nodes], axis=1, kind="stable")[:, :size], axis=1)
+            samples = sample_members(
+                beliefs, beliefs.classes[nodes, :2], np.random.default_rng([self.settings.seed, nodes[0]])
+            )
+            return [
+                self._question(self._render(node, first=first, second=second), _TRIPLET_OPTIONS)
+                for node, pair in zip(nodes, map(self._documents, samples), strict=True)
+                for first, second in (pair, pair[::-1])
+            ], samples
+        offered = np.sort(beliefs.classes[nodes, : _SHORTLIST[self.settings.prompt]], axis=1)
         build = self._concepts if self.settings.prompt == "concepts" else self._in_context
         # Inside a sentence, lower case is what a model expects; after examples, it copies theirs.
         names = [name.lower() if self.settings.prompt == "concepts" else name for name in self.codebook.names]
-        questions = [
+        return [
             self._question(build(node, clusters), [names[cluster] for cluster in clusters])
             for node, clusters in zip(nodes, offered, strict=True)
-        ]
+        ], offered
+
+    def ask(self, nodes: np.ndarray, beliefs: Beliefs) -> Answers:
+        if self.settings.prompt == "triplet":
+            return self._ask_triplets(nodes, beliefs)
+        questions, offered = self.questions(nodes, beliefs)
         shares, answered = self._choose(nodes, questions, offered.shape[1])
-        raw = np.full((len(nodes), probabilities.shape[1]), np.nan)
+        raw = np.full((len(nodes), beliefs.class_count), np.nan)
         np.put_along_axis(raw, offered, shares, axis=1)
         if self.settings.calibrate and self.prior is None and answered.any():
-            self.prior = fit_prior(raw[answered], probabilities[nodes[answered]].argmax(1))
+            self.prior = fit_prior(raw[answered], beliefs.best[nodes[answered]])
         said = np.zeros_like(raw)
         said[answered] = calibrate(raw[answered], np.zeros(1) if self.prior is None else self.prior)
         return Answers.of(nodes, np.where(answered, said.argmax(1), NO_ANSWER), said.max(1))
 
-    def _ask_triplets(self, nodes: np.ndarray, probabilities: np.ndarray) -> Answers:
+    def _ask_triplets(self, nodes: np.ndarray, beliefs: Beliefs) -> Answers:
         """Both orders are scored and averaged, which cancels the model's liking for one position."""
-        rivals = np.argsort(-probabilities[nodes], axis=1, kind="stable")[:, :2]
-        samples = sample_members(probabilities, rivals, np.random.default_rng([self.settings.seed, nodes[0]]))
-        questions = [
-            self._question(self._render(node, first=first, second=second), _TRIPLET_OPTIONS)
-            for node, pair in zip(nodes, map(self._documents, samples), strict=True)
-            for first, second in (pair, pair[::-1])
-        ]
+        rivals = beliefs.classes[nodes, :2].astype(int)
+        questions, samples = self.questions(nodes, beliefs)
         shares, answered = self._choose(np.repeat(nodes, 2), questions, 2)
         answered = answered[::2] & answered[1::2]
         said = np.where(answered[:, None], (shares[::2] + shares[1::2, ::-1]) / 2, 0)
@@ -111,7 +117,7 @@ class Questioner:
 
     def _linked(self, node: int) -> np.ndarray:
         """Links that are not trusted are not shown."""
-        count = round(self.settings.linked_documents * self.views.link_weight)
+        count = round(self.settings.linked_documents * self.link_weight)
         return np.random.default_rng(node).permutation(self.graph.neighbours(node))[:count]
 
     def _documents(self, nodes: Sequence[int] | np.ndarray, characters: int | None = None) -> list[Document]:
@@ -132,8 +138,7 @@ class Questioner:
             questions, thoughts = after_reasoning(self.model, questions, request, ids)
             self.reasoning.update(zip(nodes.tolist(), thoughts, strict=True))
         replies = self.model.choose(questions, ids)
-        if 2 * (failed := sum(reply is None for reply in replies)) > len(replies):
-            raise GclrError(f"The model failed on {failed} of {len(replies)} questions: {self.model.last_error}")
+        check_failures(sum(reply is None for reply in replies), len(replies), self.model.last_error)
         shares = np.array([np.zeros(option_count) if reply is None else reply[:option_count] for reply in replies])
         committed = shares.sum(1, keepdims=True)
         return shares / committed.clip(1e-30), committed[:, 0] > 0.5

@@ -1,7 +1,6 @@
 """Answers from a table, people's or an earlier model's, consulted in place of the LLM."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from gclr.errors import GclrError
 from gclr.feedback.answers import Answers
 from gclr.graph.graph import Graph
 from gclr.graph.tables import label_column, pick_columns, read_table, text_column
+from gclr.storage import Location
 from gclr.store import content_key
 
 
@@ -23,13 +23,13 @@ class AnswerTable:
     def candidates(self) -> np.ndarray:
         return np.array(sorted(self.labels), int)
 
-    def ask(self, nodes: np.ndarray, _probabilities: np.ndarray) -> Answers:
+    def ask(self, nodes: np.ndarray, _beliefs: object) -> Answers:
         """Labels are numbered as they are met, so rows that are never consulted can change nothing."""
         codes = [self.met.setdefault(self.labels[node], len(self.met)) for node in nodes]
         return Answers.of(nodes, np.array(codes, int), label_names=tuple(self.met))
 
 
-def read_answer_table(path: Path, graph: Graph) -> AnswerTable:
+def read_answer_table(path: Location, graph: Graph) -> AnswerTable:
     table = pick_columns(read_table(path), "answers", ("id", "label"))
     node_of = {node_id: node for node, node_id in enumerate(graph.ids)}
     rows = [row for row in zip(text_column(table, "id").to_pylist(), label_column(table), strict=True) if row[1]]

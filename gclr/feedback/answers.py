@@ -1,6 +1,6 @@
 """What was said about the nodes that were asked about, whoever said it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -49,6 +49,16 @@ class Answers:
     @property
     def _columns(self) -> tuple[np.ndarray, ...]:
         return self.nodes, self.labels, self.confidence, self.pairs
+
+    @property
+    def samples(self) -> np.ndarray:
+        """The other nodes that triplets showed."""
+        return self.pairs[self.pairs != NO_ANSWER]
+
+    def within(self, rows: np.ndarray) -> "Answers":
+        """With each node numbered by its place in the sorted `rows`."""
+        pairs = np.where(self.pairs == NO_ANSWER, NO_ANSWER, np.searchsorted(rows, self.pairs))
+        return replace(self, nodes=np.searchsorted(rows, self.nodes), pairs=pairs)
 
     def given(self) -> "Answers":
         return self.where(self.labels != NO_ANSWER)

@@ -11,10 +11,12 @@ from torch.nn import functional
 from gclr.feedback import losses
 from gclr.feedback.answers import NO_ANSWER, Answers, confident
 from gclr.feedback.ensemble import Member
-from gclr.graph.linalg import tensor
+from gclr.graph.beliefs import Beliefs
+from gclr.graph.linalg import row_sample, tensor
 from gclr.graph.views import Views
 
-_PSEUDO_LABELS = 4000  # each member draws its own
+KEPT_CLUSTERS = 40  # for each node: as many as a question offers
+_PSEUDO_LABELS, _MOST_ANSWERS = 4000, 20_000  # each member draws its own
 _MIN_SLIPS = 0.05
 
 Weights = dict[str, np.ndarray]
@@ -33,7 +35,8 @@ class Start(Protocol):
     @property
     def weights(self) -> Weights: ...
 
-    def probabilities(self, views: Views, weights: Weights) -> np.ndarray: ...
+    def beliefs(self, views: Views, *members: Weights) -> Beliefs:
+        """The mean of the probabilities under each of these weights."""
 
     def tune(self, views: Views, objective: Objective, member: Member, own_loss: bool) -> Weights:
         """Minimise the objective, plus the start's own loss if asked."""
@@ -52,14 +55,15 @@ class Lesson:
 
 def fine_tune(views: Views, lesson: Lesson, member: Member) -> Weights:
     random = np.random.default_rng(member.seed)
-    before = lesson.start.probabilities(views, lesson.start.weights)
-    clusters = before.argmax(1)
+    before = lesson.start.beliefs(views, lesson.start.weights)
+    clusters = before.best
 
     answers = lesson.answers.given()
-    meant = answers.clusters_meant(clusters, before.shape[1])
+    answers = answers.where(row_sample(len(answers), _MOST_ANSWERS, member.seed))
+    meant = answers.clusters_meant(clusters, before.class_count)
     kept = confident(answers.confidence, member.llm_percentile)
     answers, meant = answers.where(kept), meant[kept]
-    sure = np.flatnonzero(confident(before.max(1), member.gnn_percentile))
+    sure = np.flatnonzero(confident(before.confidence, member.gnn_percentile))
     pseudo_labelled = random.permutation(sure)[:_PSEUDO_LABELS]
 
     groups = [pseudo_labelled, answers.nodes]
@@ -79,25 +83,26 @@ def fine_tune(views: Views, lesson: Lesson, member: Member) -> Weights:
     return lesson.start.tune(views, objective, member, lesson.keep_start_loss)
 
 
-def weigh_in_own_answers(probabilities: np.ndarray, nodes: np.ndarray, meant: np.ndarray, doubt: float) -> np.ndarray:
-    """Bayes' rule for the asked nodes, whose answer is uninformative with chance `doubt`."""
-    updated = probabilities.copy()
-    updated[nodes] *= (1 - doubt) * meant + doubt / probabilities.shape[1]
+def weigh_in_own_answers(probabilities: np.ndarray, meant: np.ndarray, doubt: float) -> np.ndarray:
+    """Bayes' rule for asked nodes, whose answer is uninformative with chance `doubt`."""
+    updated = probabilities * ((1 - doubt) * meant + doubt / probabilities.shape[1])
     return updated / updated.sum(1, keepdims=True)
 
 
-def sample_members(probabilities: np.ndarray, clusters: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def sample_members(beliefs: Beliefs, clusters: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """For each of `clusters`, a random node of its surer half; of an empty cluster, the node nearest to it."""
-    assigned, samples = probabilities.argmax(1), np.empty(clusters.shape, int)
+    assigned, samples = beliefs.best, np.empty(clusters.shape, int)
     for cluster in np.unique(clusters):
         members = np.flatnonzero(assigned == cluster)
-        pool = members[confident(probabilities[members, cluster], 50)]
-        pool = pool if len(pool) else probabilities[:, cluster].argmax(0, keepdims=True)
+        pool = members[confident(beliefs.confidence[members], 50)]
+        pool = (
+            pool if len(pool) else (beliefs.probabilities * (beliefs.classes == cluster)).sum(1).argmax(keepdims=True)
+        )
         samples[clusters == cluster] = random.choice(pool, (clusters == cluster).sum())
     return samples
 
 
-def _pairs(answers: Answers, meant: np.ndarray, before: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _pairs(answers: Answers, meant: np.ndarray, before: Beliefs, random: np.random.Generator) -> np.ndarray:
     """Where no triplet was asked: a node of the answered cluster, and one of its strongest rival."""
     own = before[answers.nodes]
     clusters = np.stack([np.where(meant, own, -1).argmax(1), np.where(meant, -1, own).argmax(1)], axis=1)

@@ -7,11 +7,12 @@ from scipy.optimize import minimize, nnls
 from scipy.special import softmax
 
 from gclr.feedback.answers import Answers
+from gclr.graph.linalg import row_sample
 from gclr.graph.link_weight import ramp
 from gclr.graph.views import Views
 
 _RIDGES = (1.0, 3.0, 10.0)
-_MIN_ANSWERS = 10
+_MIN_ANSWERS, _MOST_ANSWERS = 10, 10_000
 _NEGLIGIBLE = 0.05
 
 
@@ -37,6 +38,7 @@ def chosen_trust(weight: float) -> Trust:
 
 def measure_trust(answers: Answers, views: Views) -> Trust:
     answers = answers.given()
+    answers = answers.where(row_sample(len(answers), _MOST_ANSWERS))
     _, labels = np.unique(answers.labels, return_inverse=True)
     if len(answers) < _MIN_ANSWERS:
         return Trust(0.0, f"Too few answers ({len(answers)}) to judge them, so they were not used.")

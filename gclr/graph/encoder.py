@@ -1,6 +1,6 @@
 """Sentence embeddings, and their cache: each distinct text is encoded once, ever."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,10 +10,11 @@ import torch
 from gclr.hardware import best_device, fast_dtype
 from gclr.hub import resolve_model
 from gclr.progress import Progress
-from gclr.store import Store, content_key
+from gclr.store import Cache, content_key
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_CHARACTERS = 8000  # far beyond what encoders read; spares tokenising whole books
+_BYTES_PER_SHARE, _BYTES_PER_VECTOR = 2**28, 2000
 
 
 @dataclass(frozen=True)
@@ -53,19 +54,36 @@ class SentenceEncoder:
 
 
 def embed(
-    texts: Sequence[str], spec: EncoderSpec, stream: EncodeStream, cache: Store, progress: Progress
+    texts: Iterable[str], count: int, spec: EncoderSpec, stream: EncodeStream, cache: Cache, progress: Progress
 ) -> tuple[np.ndarray, int]:
-    """A vector for each text, and how many had to be encoded."""
-    openings = [text[:MAX_CHARACTERS] for text in texts]
-    keys = {text: content_key(spec.name, spec.revision, spec.dtype, text) for text in openings}
-    vectors = cache.get(keys.values())
-    # A fixed order makes the batches, and so the rounding, the same in every run; by length, it also saves padding.
-    missing = sorted((text for text, key in keys.items() if key not in vectors), key=lambda text: (len(text), text))
-    done = 0
-    for positions, batch in stream(spec, missing) if missing else ():
-        new = {keys[missing[at]]: row.astype(np.float32).tobytes() for at, row in zip(positions, batch, strict=True)}
-        cache.put(new)
-        vectors.update(new)
-        done += len(new)
-        progress.update(done, len(missing), "texts")
-    return np.stack([np.frombuffer(vectors[keys[text]], np.float32) for text in openings]), len(missing)
+    """A vector for each of `count` texts, and how many had to be encoded. The texts are read a share at a time."""
+    matrix, done, encoded = np.empty((0, 0), np.float32), 0, 0
+    for openings in _shares(texts):
+        keys = {text: content_key(spec.name, spec.revision, spec.dtype, text) for text in openings}
+        vectors = cache.get(keys.values())
+        # A fixed order makes the batches, and so the rounding, the same in every run; by length, it also saves padding.
+        missing = sorted((text for text, key in keys.items() if key not in vectors), key=lambda text: (len(text), text))
+        for positions, batch in stream(spec, missing) if missing else ():
+            new = {
+                keys[missing[at]]: row.astype(np.float32).tobytes() for at, row in zip(positions, batch, strict=True)
+            }
+            cache.put(new)
+            vectors.update(new)
+            progress.update(done + len(vectors), count, "texts")
+        rows = np.stack([np.frombuffer(vectors[keys[text]], np.float32) for text in openings])
+        matrix = matrix if done else np.empty((count, rows.shape[1]), np.float32)
+        matrix[done : done + len(rows)] = rows
+        done, encoded = done + len(rows), encoded + len(missing)
+    return matrix, encoded
+
+
+def _shares(texts: Iterable[str]) -> Iterator[list[str]]:
+    share: list[str] = []
+    size = 0
+    for text in texts:
+        if size >= _BYTES_PER_SHARE:
+            yield share
+            share, size = [], 0
+        share.append(text[:MAX_CHARACTERS])
+        size += len(share[-1]) + _BYTES_PER_VECTOR
+    yield share

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse as sp
+
+from gclr.graph.texts import Texts
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Graph:
     """Nodes are numbered by their row. `adjacency` is symmetric and binary, with an empty diagonal."""
 
     ids: list[str]
-    text: pa.ChunkedArray
+    text: Texts
     adjacency: sp.csr_array
     edge_counts: EdgeCounts
     given_labels: list[str | None] | None = None
@@ -36,11 +36,10 @@ class Graph:
         return len(self.ids)
 
     def texts(self, nodes: Sequence[int] | np.ndarray | None = None) -> list[str]:
-        chosen = self.text if nodes is None else self.text.take(pa.array(nodes, pa.int64()))
-        return chosen.to_pylist()
+        return list(self.text if nodes is None else self.text.of(nodes))
 
     def nodes_with_text(self) -> np.ndarray:
-        return np.flatnonzero(pc.match_substring_regex(self.text, r"\S").to_numpy())
+        return self.text.filled()
 
     def neighbours(self, node: int) -> np.ndarray:
         return self.adjacency.indices[self.adjacency.indptr[node] : self.adjacency.indptr[node + 1]]
@@ -54,13 +53,13 @@ class Graph:
     def digest(self) -> str:
         """A hash of the content, whatever file format it came in."""
         digest = hashlib.sha256()
-        for column in (self.ids, self.texts(), self.given_labels or [], self.given_splits or []):
+        for column in (self.ids, self.text, self.given_labels or [], self.given_splits or []):
             for value in column:
                 digest.update(ascii(value).encode())
         for array in (self.adjacency.indptr, self.adjacency.indices):
-            digest.update(array.astype(np.int64).tobytes())
+            digest.update(array.astype(np.int64).data)
         if self.embedding is not None:
-            digest.update(self.embedding.tobytes())
+            digest.update(np.ascontiguousarray(self.embedding).data)
         return digest.hexdigest()
 
 

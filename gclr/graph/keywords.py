@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 from sklearn.preprocessing import normalize
 
 _CANDIDATES = 200
-_MAX_CHARACTERS = 1000
+KEYWORD_CHARACTERS = 1000
 _PHRASE_BONUS = 1.5  # a phrase is rarer than its words, and says more
 _SAME_DOCUMENTS = 0.7
 _EMPTY_WORDS = ENGLISH_STOP_WORDS | {"use", "used", "uses", "using", "given", "does"}
@@ -18,7 +18,7 @@ _EMPTY_WORDS = ENGLISH_STOP_WORDS | {"use", "used", "uses", "using", "given", "d
 def distinctive_keywords(texts_by_cluster: Sequence[Sequence[str]], count: int = 8) -> list[tuple[str, ...]]:
     counter = CountVectorizer(analyzer=_terms, binary=True, dtype=np.float32)
     try:
-        used = counter.fit_transform(text[:_MAX_CHARACTERS] for texts in texts_by_cluster for text in texts)
+        used = counter.fit_transform(text[:KEYWORD_CHARACTERS] for texts in texts_by_cluster for text in texts)
     except ValueError:  # no words at all
         return [() for _ in texts_by_cluster]
     terms = counter.get_feature_names_out()

@@ -5,18 +5,38 @@ import torch
 
 from gclr.hardware import sparse_device
 
+_CELLS_PER_BLOCK, _ROWS_PER_BLOCK = 2**23, 2**15
+
 
 def tensor(array: np.ndarray) -> torch.Tensor:
     """Arrays from Ray's object store are read-only, which torch does not support."""
     return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(sparse_device())
 
 
+def row_blocks(row_count: int, width: int) -> list[slice]:
+    """Slices of rows, so small that the copies which arithmetic makes of one do not count."""
+    step = min(max(1, _CELLS_PER_BLOCK // width), _ROWS_PER_BLOCK)
+    return [slice(first, min(first + step, row_count)) for first in range(0, row_count, step)]
+
+
+def row_sample(row_count: int, most: int, seed: int = 0) -> np.ndarray:
+    """All rows, or a random `most` of them, in order."""
+    if row_count <= most:
+        return np.arange(row_count)
+    return np.sort(np.random.default_rng(seed).choice(row_count, most, replace=False))
+
+
 def unit_rows(matrix: np.ndarray) -> np.ndarray:
-    return (matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-6)).astype(np.float32)
+    return (matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-6)).astype(np.float32, copy=False)
 
 
-def principal_components(matrix: np.ndarray, count: int) -> np.ndarray:
-    """The centred rows in the basis of their `count` strongest directions."""
-    centred = matrix - matrix.mean(0)
-    _, directions = np.linalg.eigh((centred.T @ centred).astype(np.float64))
-    return centred @ directions[:, ::-1][:, :count].astype(np.float32)
+def unit_components(matrix: np.ndarray, count: int) -> np.ndarray:
+    """The centred rows in the basis of their `count` strongest directions, at unit length. `matrix` is used up."""
+    blocks = row_blocks(*matrix.shape)
+    matrix -= matrix.mean(0, dtype=np.float64).astype(np.float32)
+    spread = sum((matrix[block].T @ matrix[block]).astype(np.float64) for block in blocks)
+    directions = np.linalg.eigh(spread)[1][:, ::-1][:, :count].astype(np.float32)
+    components = matrix if count >= matrix.shape[1] else np.empty((len(matrix), count), np.float32)
+    for block in blocks:
+        components[block] = unit_rows(matrix[block] @ directions)
+    return components

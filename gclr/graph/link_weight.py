@@ -13,10 +13,10 @@ _PROBE_COLUMNS = 32
 
 def link_weight(links: sp.csr_array, by_text: np.ndarray, by_links: np.ndarray) -> float:
     """From 0 to 1, given the features as diffused over similar texts and as diffused over the links."""
-    probes = []
+    probes, points = [], [unit_rows(view[:, :_PROBE_COLUMNS]) for view in (by_text, by_links)]
     for size in _PROBE_SIZES:
         count = max(2, min(size, len(by_text) // 10))
-        groups = [kmeans(unit_rows(view[:, :_PROBE_COLUMNS]), count, seed=size)[1] for view in (by_text, by_links)]
+        groups = [kmeans(each, count, seed=size)[1] for each in points]
         probes.append([*(homophily(group, links) for group in groups), normalized_mutual_info_score(*groups)])
     text_fit, link_fit, agreement = np.mean(probes, axis=0)
     # Links that ignore the text, or that cut right across it, are about something else: sites, authors, menus.
@@ -29,7 +29,7 @@ def link_weight(links: sp.csr_array, by_text: np.ndarray, by_links: np.ndarray) 
 
 def homophily(groups: np.ndarray, links: sp.csr_array) -> float:
     """The share of links that stay in a group, scaled so that chance is 0 and all is 1."""
-    own, other = (groups[ends] for ends in links.nonzero())
+    own, other = np.repeat(groups, np.diff(links.indptr)), groups[links.indices]
     chance = ((np.bincount(own) / len(own)) ** 2).sum()
     return float(((own == other).mean() - chance) / (1 - chance)) if chance < 1 else 0.0
 

@@ -1,5 +1,8 @@
 """Turn whatever the user passes as GRAPH into a checked `Graph`."""
 
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,45 +14,77 @@ import scipy.sparse as sp
 from gclr.errors import GclrError, first_line
 from gclr.graph.datasets import DATASETS
 from gclr.graph.graph import EdgeCounts, Graph, undirected
-from gclr.graph.tables import as_table, find_table, label_column, pick_columns, read_table, text_column
+from gclr.graph.tables import as_table, find_table, label_column, pick_columns, read_batches, stated_rows, text_column
+from gclr.graph.texts import Texts
+from gclr.storage import Location, locate
 
-MAX_NODES = 2_000_000
+MOST_ROWS = {"nodes": 5_000_000, "edges": 100_000_000}
+_ROWS_PER_SLICE = 4096
 
 
-def load_graph(source: Any, edges: Any = None, *, cache: Path) -> Graph:
+def load_graph(source: Any, edges: Any = None, *, cache: Location) -> Graph:
     """`source` is a folder, the name of a built-in data set, PyG `Data`, or a node table (with `edges`)."""
     if hasattr(source, "edge_index") and hasattr(source, "num_nodes"):
         return build_graph(*_from_pyg(source))
-    if edges is not None or not isinstance(source, str | Path):
-        return build_graph(as_table(source, "nodes"), None if edges is None else as_table(edges, "edges"))
-    folder = Path(source).expanduser()
-    nodes_file = find_table(folder, "nodes") if folder.is_dir() else None
-    if nodes_file is not None:
-        edges_file = find_table(folder, "edges")
-        return build_graph(read_table(nodes_file), None if edges_file is None else read_table(edges_file))
+    if edges is not None or not isinstance(source, str | Location):
+        return build_graph(source, edges)
+    folder = locate(source)
+    if (nodes_file := find_table(folder, "nodes")) is not None:
+        return build_graph(nodes_file, find_table(folder, "edges"))
     if str(source) in DATASETS:
-        return build_graph(*DATASETS[str(source)](cache / "datasets"))
+        with nullcontext(cache) if isinstance(cache, Path) else tempfile.TemporaryDirectory() as downloads:
+            return build_graph(*DATASETS[str(source)](Path(downloads, "datasets")))
     if folder.is_dir():
         raise GclrError(f"{folder} has no nodes table (nodes.parquet, nodes.csv or nodes.jsonl).")
     raise GclrError(f"'{source}' is neither a folder nor a built-in data set ({', '.join(DATASETS)}).")
 
 
-def build_graph(nodes: pa.Table, edges: pa.Table | None) -> Graph:
-    nodes = pick_columns(nodes, "nodes", ("id", "text"), ("label", "embedding", "split"))
-    if not 2 <= len(nodes) <= MAX_NODES:
-        raise GclrError(f"The nodes table has {len(nodes):,} rows; gclr takes from 2 to {MAX_NODES:,}.")
+def build_graph(node_source: Any, edge_source: Any) -> Graph:
+    """From two files or tables. The text passes through on its way to disk."""
+    node_parts, edge_parts = _parts(node_source, "nodes"), () if edge_source is None else _parts(edge_source, "edges")
+    texts, rest = Texts(), []
+    for part in node_parts:
+        picked = pick_columns(part, "nodes", ("id", "text"), ("label", "embedding", "split"))
+        texts.extend(text_column(picked, "text").fill_null("").to_pylist())
+        rest.append(picked.drop_columns("text"))
+    nodes = pa.concat_tables(rest)
+    if len(nodes) < 2:
+        raise GclrError(f"The nodes table has {len(nodes)} rows; gclr needs 2 or more.")
     ids = _checked_ids(text_column(nodes, "id"))
-    adjacency, counts = _link(ids, edges)
+    adjacency, counts = _link(ids, edge_parts)
     labels, splits = (label_column(nodes, name) if name in nodes.column_names else [] for name in ("label", "split"))
-    return Graph(
+    graph = Graph(
         ids=ids.to_pylist(),
-        text=text_column(nodes, "text").fill_null(""),
+        text=texts,
         adjacency=adjacency,
         edge_counts=counts,
         given_labels=labels if any(labels) else None,
         embedding=_embedding(nodes["embedding"]) if "embedding" in nodes.column_names else None,
         given_splits=splits if any(splits) else None,
     )
+    pa.default_memory_pool().release_unused()
+    return graph
+
+
+def _parts(source: Any, what: str) -> Iterator[pa.Table]:
+    """A table in pieces. One that is too long is refused as soon as that shows: Parquet at once."""
+
+    def check(rows: int) -> int:
+        if rows > MOST_ROWS[what]:
+            raise GclrError(f"The {what} table has {rows:,} rows or more; gclr takes up to {MOST_ROWS[what]:,}.")
+        return rows
+
+    def counted(parts: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        rows = 0
+        for part in parts:
+            rows = check(rows + len(part))
+            yield part
+
+    if isinstance(source, str | Location):
+        check(stated_rows(locate(source)))
+        return counted(read_batches(locate(source)))
+    table = as_table(source, what)
+    return (table.slice(at, _ROWS_PER_SLICE) for at in range(0, check(len(table)) + 1, _ROWS_PER_SLICE))
 
 
 def _checked_ids(ids: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -63,10 +98,11 @@ def _checked_ids(ids: pa.ChunkedArray) -> pa.ChunkedArray:
     return ids
 
 
-def _link(ids: pa.ChunkedArray, edges: pa.Table | None) -> tuple[sp.csr_array, EdgeCounts]:
-    if edges is None or len(edges) == 0:
+def _link(ids: pa.ChunkedArray, edge_parts: Iterable[pa.Table]) -> tuple[sp.csr_array, EdgeCounts]:
+    picked = [pick_columns(part, "edges", ("src", "dst")) for part in edge_parts if len(part)]
+    if not picked:
         return sp.csr_array((len(ids), len(ids)), dtype=np.float32), EdgeCounts()
-    edges = pick_columns(edges, "edges", ("src", "dst"))
+    edges = pa.concat_tables(picked)
     ends = [text_column(edges, name) for name in ("src", "dst")]
     sources, targets = (pc.index_in(end, ids.combine_chunks()).fill_null(-1).to_numpy() for end in ends)
     known = (sources >= 0) & (targets >= 0)

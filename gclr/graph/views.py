@@ -8,12 +8,11 @@ import scipy.sparse as sp
 
 from gclr.errors import GclrError
 from gclr.graph.diffusion import diffuse, nearest_neighbours
-from gclr.graph.linalg import principal_components, unit_rows
+from gclr.graph.linalg import row_blocks, unit_components, unit_rows
 from gclr.graph.link_weight import link_weight
-from gclr.graph.words import Words, topic_directions
 
-_TOPIC_COLUMNS = 128
-_FEATURE_COLUMNS = 160
+FEATURE_COLUMNS = 160
+_COVER_COLUMNS = 32
 _SIMILAR_TEXTS = 10
 _TETHER = 0.03  # even beside fully trusted links, similar texts keep unlinked nodes attached
 
@@ -29,13 +28,24 @@ class Views:
     diffused: np.ndarray  # the features spread over `blended`
     by_links: np.ndarray  # the features spread over the links, trusted or not: answers may yet vouch for them
 
+    def coarse(self, class_count: int) -> np.ndarray:
+        """The few strongest columns of `diffused`, in which distances still mean something."""
+        return unit_rows(self.diffused[:, : max(_COVER_COLUMNS, class_count)])
 
-def node_features(words: Words | None, vectors: np.ndarray | None) -> np.ndarray:
-    """Word topics and embeddings side by side, with equal weight. All zero if nothing tells the nodes apart."""
-    blocks = [] if vectors is None else [vectors]
-    if words is not None:
-        blocks.append(words.tfidf @ topic_directions(words, _TOPIC_COLUMNS))
-    return unit_rows(principal_components(np.hstack([_standardise(block) for block in blocks]), _FEATURE_COLUMNS))
+    def of_rows(self, rows: np.ndarray) -> "Views":
+        """These nodes alone, without their links."""
+        none = sp.csr_array((len(rows), len(rows)), dtype=np.float32)
+        return Views(self.features[rows], none, self.link_weight, none, self.diffused[rows], self.by_links[rows])
+
+
+def node_features(*kinds: np.ndarray) -> np.ndarray:
+    """Embeddings and word topics side by side, with equal weight. All zero if nothing tells the nodes apart."""
+    joined = np.empty((len(kinds[0]), sum(kind.shape[1] for kind in kinds)), np.float32)
+    blocks = row_blocks(*joined.shape)
+    means = [sum(unit_rows(kind[block]).sum(0, dtype=np.float64) for block in blocks) / len(kind) for kind in kinds]
+    for block in blocks:
+        joined[block] = np.hstack([_standardise(kind[block], mean) for kind, mean in zip(kinds, means, strict=True)])
+    return unit_components(joined, FEATURE_COLUMNS)
 
 
 def build_views(links: sp.csr_array, features: np.ndarray, weight: float | None = None) -> Views:
@@ -44,21 +54,25 @@ def build_views(links: sp.csr_array, features: np.ndarray, weight: float | None 
         if links.nnz == 0:
             raise GclrError("There is nothing to group by: no links, and texts that do not tell the nodes apart.")
         # Diffused noise is a spectral embedding of the links.
-        features = unit_rows(np.random.default_rng(0).standard_normal((len(features), _FEATURE_COLUMNS)))
+        features = unit_rows(np.random.default_rng(0).standard_normal((len(features), FEATURE_COLUMNS)))
         weight = 1.0
     similar = nearest_neighbours(features, neighbour_count(len(features), _SIMILAR_TEXTS))
 
     @functools.cache
     def spread(link_share: float) -> np.ndarray:
         diffused = diffuse(features, _blend(links, similar, link_share), restart=0.06, steps=30)
-        return unit_rows(principal_components(unit_rows(diffused), _FEATURE_COLUMNS))
+        for block in row_blocks(*diffused.shape):
+            diffused[block] = unit_rows(diffused[block])
+        return unit_components(diffused, FEATURE_COLUMNS)
 
     if links.nnz == 0:
         return Views(features, links, 0.0, similar, spread(0.0), spread(0.0))
     by_links = spread(1.0) if weight != 0 else spread(0.0)
     if weight is None:
         weight = round(link_weight(links, spread(0.0), by_links), 2)
-    return Views(features, links, weight, _blend(links, similar, weight), spread(weight), by_links)
+    diffused = spread(weight)
+    spread.cache_clear()
+    return Views(features, links, weight, _blend(links, similar, weight), diffused, by_links)
 
 
 def neighbour_count(node_count: int, wanted: int) -> int:
@@ -66,9 +80,8 @@ def neighbour_count(node_count: int, wanted: int) -> int:
     return max(1, min(wanted, node_count // 15))
 
 
-def _standardise(block: np.ndarray) -> np.ndarray:
-    points = unit_rows(block)
-    centred = points - points.mean(0, dtype=np.float64)
+def _standardise(rows: np.ndarray, mean: np.ndarray | float) -> np.ndarray:
+    centred = unit_rows(rows) - mean
     return unit_rows(np.where(np.linalg.norm(centred, axis=1, keepdims=True) > 1e-4, centred, 0))
 
 

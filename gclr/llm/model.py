@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 import pydantic
 
+from gclr.errors import GclrError
 from gclr.llm.prompt import Prompt
 from gclr.llm.requests import Choose, Reply, Request, Write
 from gclr.progress import Progress
-from gclr.store import Store, content_key
+from gclr.store import Cache, content_key
 
 # Takes requests; yields batches of replies as they finish, each keyed by its request's position.
 Engine = Callable[[Sequence[Request]], Iterable[dict[int, Reply]]]
@@ -22,6 +23,11 @@ Schema = TypeVar("Schema", bound=pydantic.BaseModel)
 def one_sentence(max_characters: int, min_characters: int = 10, inner_stops: bool = False) -> str:
     """A schema's pattern for text on one line. It ends at its first full stop, unless it may have to say "cs.AI"."""
     return rf'^[^"\\\x00-\x1f{"" if inner_stops else "."}]{{{min_characters},{max_characters}}}\.?$'
+
+
+def check_failures(failed: int, asked: int, last_error: str | None) -> None:
+    if 2 * failed > asked:
+        raise GclrError(f"The model failed on {failed:,} of {asked:,} questions: {last_error}")
 
 
 @dataclass
@@ -34,6 +40,11 @@ class Usage:
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*map(operator.add, astuple(self), astuple(other)))
+
+
+def note_failures(usage: Usage, last_error: str | None, progress: Progress) -> None:
+    if usage.failed:
+        progress.note(f"Model calls that failed: {usage.failed:,}. The last: {last_error}")
 
 
 @dataclass(frozen=True)
@@ -53,7 +64,7 @@ class LanguageModel:
     """
 
     def __init__(
-        self, engine: Engine, identity: dict[str, Any], cache: Store, progress: Progress | None = None
+        self, engine: Engine, identity: dict[str, Any], cache: Cache, progress: Progress | None = None
     ) -> None:
         self._engine, self._identity, self._cache = engine, identity, cache
         self._progress = progress or Progress()
@@ -61,9 +72,7 @@ class LanguageModel:
         self.history: list[Exchange] = []
         self.last_error: str | None = None
         self.unusable = 0  # replies that came to nothing, whether asked for now or remembered
-        self.journal: Store | None = (
-            None  # a run's own record, failures included, so that a resumed run goes the same way
-        )
+        self.journal: Cache | None = None  # with failures too, so that a resumed run goes the same way
         self._unjournalled: dict[str, Any] = {}
 
     def choose(self, questions: Sequence[Choose], subjects: Sequence[str] = ()) -> list[np.ndarray | None]:
@@ -101,7 +110,8 @@ class LanguageModel:
 
     def _answer(self, requests: Sequence[Request], subjects: Sequence[str], parse: Callable[[Any], Any]) -> list[Any]:
         keys = [content_key(self._identity, asdict(request)) for request in requests]
-        stored = self._cache.get(keys) | (self.journal.get(keys) if self.journal else {})
+        stored = self.journal.get(keys) if self.journal else {}
+        stored |= self._cache.get(key for key in keys if key not in stored)
         answers = {key: json.loads(value) for key, value in stored.items()}
         missing = {key: request for key, request in zip(keys, requests, strict=True) if key not in answers}
         self.usage.cached += len(keys) - len(missing)

@@ -57,6 +57,7 @@ class Templates:
     """Jinja templates, looked up in the given folders in turn. What follows `{{ reply }}` opens the model's reply."""
 
     def __init__(self, *folders: Path) -> None:
+        self._folders = folders
         self._environment = SandboxedEnvironment(
             loader=jinja2.FileSystemLoader(folders, encoding="utf-8-sig"),
             undefined=jinja2.StrictUndefined,
@@ -64,6 +65,9 @@ class Templates:
             trim_blocks=True,
             lstrip_blocks=True,
         )
+
+    def __reduce__(self) -> tuple[type, tuple[Path, ...]]:
+        return Templates, self._folders
 
     def check(self, name: str) -> None:
         with _blaming(name):

@@ -1,5 +1,6 @@
 """A command's prompt templates: ours, unless the user's folder has a file of the same name."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from gclr.errors import GclrError
@@ -9,8 +10,8 @@ from gclr.llm.prompt import Templates
 def load_templates(built_in: Path, folder: Path | None) -> Templates:
     if folder is None:
         return Templates(built_in)
-    known = sorted(path.name for path in built_in.glob("*.jinja"))
-    found = sorted(path.name for path in folder.glob("*.jinja"))
+    known = [path.name for path in template_files(built_in)]
+    found = [path.name for path in template_files(folder)]
     if strangers := [name for name in found if name not in known]:
         raise GclrError(f"{folder / strangers[0]} replaces no template; the names are {', '.join(known)}.")
     if not found:
@@ -19,3 +20,12 @@ def load_templates(built_in: Path, folder: Path | None) -> Templates:
     for name in found:
         templates.check(name.removesuffix(".jinja"))
     return templates
+
+
+def template_files(folder: Path | None) -> list[Path]:
+    return sorted(folder.glob("*.jinja")) if folder else []
+
+
+def file_contents(files: Iterable[Path]) -> list[tuple[str, str]]:
+    """For a run's fingerprint."""
+    return [(path.name, path.read_bytes().hex()) for path in files]

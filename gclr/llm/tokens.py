@@ -46,6 +46,10 @@ class PromptEncoder:
         tree = OptionTree([self._ids(f"{opening} {option}".lstrip() + "\n") for option in request.options])
         return self._fit(request.prompt, len(tree.stem) + tree.depth + 1) + tree.stem, tree
 
+    def count(self, prompt: Prompt) -> int:
+        opening = len(self._ids(prompt.reply_opening))
+        return len(self._fit(prompt, opening + 1)) + opening
+
     def _ids(self, text: str) -> list[int]:
         return self._plain.encode(text, add_special_tokens=False).ids
 

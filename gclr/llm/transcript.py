@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from gclr.llm.model import Exchange
 from gclr.llm.prompt import Document, Prompt
 from gclr.llm.requests import Choose, Write
+from gclr.storage import Location, local_copy
 
 TRANSCRIPT = "prompts.jsonl"
 
@@ -17,8 +17,8 @@ def transcript_bytes(history: Iterable[Exchange]) -> bytes:
     return "".join(json.dumps(asdict(exchange)) + "\n" for exchange in history).encode()
 
 
-def read_transcript(path: Path) -> Iterator[Exchange]:
-    with path.open("rb") as lines:
+def read_transcript(path: Location) -> Iterator[Exchange]:
+    with local_copy(path) as copy, copy.open("rb") as lines:
         for record in map(json.loads, lines):
             request: dict[str, Any] = record["request"]
             parts = (Document(**part) if isinstance(part, dict) else part for part in request["prompt"]["parts"])

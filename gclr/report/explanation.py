@@ -27,7 +27,7 @@ class Neighbour:
 class Explanation:
     node_id: str
     text: str  # its opening
-    label: str
+    label: str | None  # None if it was too doubtful for the run's `min_confidence`
     confidence: float
     source: str
     candidates: dict[str, float]  # the likeliest classes by the model that decided, or that would have
@@ -57,9 +57,11 @@ class Explanation:
 
     def _sections(self) -> Iterator[tuple[str, list[str]]]:
         yield "Node", [f"{self.node_id}: {_opening(self.text, 300)}"]
-        yield "Label", [self.label if self.source == "given" else f"{self.label} ({self.confidence:.0%})"]
+        label = self.label or f"None; too doubtful. The best guess is {next(iter(self.candidates))}"
+        yield "Label", [label if self.source == "given" else f"{label} ({self.confidence:.0%})"]
         yield "Decided by", [f"{_DECIDERS[self.source].capitalize().replace('llm', 'LLM')}.", *self.account]
         others = [f"{name} ({share:.0%})" for name, share in self.candidates.items() if name != self.label]
+        others = others if self.label else others[1:]
         yield "Runners-up", [", ".join(others[:3])]
         found = [f"In the text's opening: {', '.join(self.words_in_text)}."] * bool(self.words_in_text)
         yield "Description", [self.description or "(none)", *found]
@@ -83,22 +85,36 @@ class Explanation:
 def account(summary: Mapping[str, Any], node: Mapping[str, Any]) -> list[str]:
     """`node` is its rows of assignments.parquet and trace.parquet together."""
     names = [each["name"] for each in summary["classes"]]
-    return list((_of_cluster if summary["command"] == "cluster" else _of_learn)(summary, node, names))
+    return list(
+        {"cluster": _of_cluster, "learn": _of_learn, "label": _of_label}[summary["command"]](summary, node, names)
+    )
 
 
 def _of_cluster(summary: Mapping[str, Any], node: Mapping[str, Any], names: list[str]) -> Iterator[str]:
     moved = "; feedback moved it" if node["cluster"] != node["start_cluster"] else ""
     yield f"The start put it in {names[node['start_cluster']]} ({node['start_confidence']:.0%}){moved}."
+    yield from _of_answer(summary, node, asked=node["asked_in_round"] is not None)
+    if summary["graph"]["edges"]["kept"] and summary["links"]["weight"] == 0:
+        yield summary["links"]["verdict"]
+
+
+def _of_label(summary: Mapping[str, Any], node: Mapping[str, Any], names: list[str]) -> Iterator[str]:
+    if node["source"] == "given":
+        yield "The graph model learned from it."
+        return
+    yield f"Before any answer, the graph model said {names[node['start_class']]} ({node['start_confidence']:.0%})."
+    yield from _of_answer(summary, node, node["asked"])
+
+
+def _of_answer(summary: Mapping[str, Any], node: Mapping[str, Any], asked: bool) -> Iterator[str]:
     who = "table" if summary["settings"]["answers"] else "LLM"
-    if node["asked_in_round"] is None:
+    if not asked:
         yield f"The {who} was not asked about it."
     elif node["llm_label"] is None:
         yield f"The {who} was asked, but abstained or failed."
     else:
         sure = "" if node["answer_confidence"] is None else f" ({node['answer_confidence']:.0%})"
         yield f"The {who} said {node['llm_label']}{sure}. {summary['trust']['verdict']}"
-    if summary["graph"]["edges"]["kept"] and summary["links"]["weight"] == 0:
-        yield summary["links"]["verdict"]
 
 
 def _of_learn(summary: Mapping[str, Any], node: Mapping[str, Any], names: list[str]) -> Iterator[str]:

@@ -5,16 +5,17 @@ from typing import Any
 
 import jinja2
 
-from gclr.report import learn_wording
-from gclr.report.wording import findings, score_rows
+from gclr.report import label_wording, learn_wording, wording
 
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("gclr.report", "."), autoescape=True)
 
 
-def cluster_page(summary: dict[str, Any], examples: Sequence[Sequence[tuple[str, str]]]) -> str:
-    """`examples` holds the (id, text) of each cluster's typical nodes."""
-    return _TEMPLATES.get_template("cluster.html.jinja").render(
-        summary=summary, findings=findings(summary), scores=score_rows(summary), examples=examples
+def classes_page(summary: dict[str, Any], examples: Sequence[Sequence[tuple[str, str]]]) -> str:
+    """Of `cluster` or `label`. `examples` holds the (id, text) of each class's typical nodes."""
+    words = wording if summary["command"] == "cluster" else label_wording
+    by_name = {each["name"]: nodes for each, nodes in zip(summary["classes"], examples, strict=True)}
+    return _TEMPLATES.get_template("classes.html.jinja").render(
+        summary=summary, findings=words.findings(summary), scores=words.score_rows(summary), examples=by_name
     )
 
 

@@ -11,12 +11,13 @@ from rich.console import Console
 from rich.table import Table
 
 from gclr.progress import Progress
-from gclr.report import learn_wording
+from gclr.report import label_wording, learn_wording
+from gclr.report.forecast import Forecast
 from gclr.report.wording import SCORE_NAMES, findings, point_name, score_rows, shown_scores
 
 _WORTH_A_LINE_SECONDS = 1.0
 _LOG_EVERY_SECONDS = 20.0
-_SHOWN_POINTS = 20
+_SHOWN_POINTS = _SHOWN_CLASSES = 20
 
 console = Console(markup=False, highlight=False, emoji=False)
 
@@ -95,6 +96,26 @@ def print_classes(summary: dict[str, Any]) -> None:
     print_table([["Class", "Size", "Description"], *rows], text_columns=(0, 2))
     if scores := learn_wording.score_rows(summary):
         print_table(scores)
+
+
+def print_labels(summary: dict[str, Any]) -> None:
+    for finding in label_wording.findings(summary):
+        say(finding)
+    classes = sorted(summary["classes"], key=lambda each: -each["size"])
+    rows = [[each["name"], f"{each['size']:,}"] for each in classes[:_SHOWN_CLASSES]]
+    if rest := classes[_SHOWN_CLASSES:]:
+        rows.append([f"({len(rest):,} more)", f"{sum(each['size'] for each in rest):,}"])
+    print_table([["Class", "Size"], *rows])
+    if scores := label_wording.score_rows(summary):
+        print_table(scores)
+
+
+def print_forecast(forecast: Forecast) -> None:
+    if forecast.steps:
+        print_table(forecast.rows())
+        console.print()
+    for line in forecast.findings():
+        say(line)
 
 
 def print_sweep(summary: dict[str, Any]) -> None:

@@ -1,32 +1,37 @@
 """Long-lived engine actors: the replicas of one Ray Serve deployment, started on the first call."""
 
+import itertools
 import logging
-import time
 import uuid
-from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 
-from gclr.errors import GclrError, first_line
+from gclr.errors import GclrError
 from gclr.llm.requests import Reply, Request
 from gclr.llm.spec import ModelSpec
 from gclr.progress import Progress
 from gclr.runtime.ray_cluster import RayCluster
+from gclr.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from gclr.runtime.engine_client import EngineClient
+    from gclr.runtime.placement import Shape
 
 _OPEN_CALLS_PER_REPLICA = 4
-_ATTEMPTS = 3
-_START_DEADLINE_SECONDS = 3600  # a new cloud node and a large download both fit
+_STARTS = 3  # of two attempts each; a model that will not load gets no second start
 
 
 class EnginePool:
-    def __init__(self, ray_cluster: RayCluster, spec: ModelSpec, max_replicas: int, progress: Progress) -> None:
-        self._ray_cluster, self._spec, self._max_replicas, self._progress = ray_cluster, spec, max_replicas, progress
-        self._prompts_per_call = 64 if spec.on_gpu else 16
-        self._app: str | None = None
-        self._handle: Any = None
-        self._lease: Any = None
+    def __init__(self, ray_cluster: RayCluster, spec: ModelSpec, settings: ModelSettings, progress: Progress) -> None:
+        self._ray_cluster, self._spec, self._settings, self._progress = ray_cluster, spec, settings, progress
+        self.prompts_per_call = 64 if spec.on_gpu else 16
+        self.open_calls = _OPEN_CALLS_PER_REPLICA * settings.max_replicas
+        self._client: EngineClient | None = None
+        self._janitor: Any = None
         self._failure: GclrError | None = None
         self.loads = 0
 
@@ -38,99 +43,113 @@ class EnginePool:
         self.release(delete_app=error_type is None or self._ray_cluster.attached)
 
     def __call__(self, requests: Sequence[Request]) -> Iterator[dict[int, Reply]]:
-        if self._handle is None:
-            with self._progress.stage("load the model"):
+        client, size = self.client(), self.prompts_per_call
+        waiting, threads = iter(range(0, len(requests), size)), ThreadPoolExecutor(self.open_calls)
+        calls: dict[Future[list[Reply]], int] = {}
+        try:
+            while True:
+                for first in itertools.islice(waiting, self.open_calls - len(calls)):
+                    calls[threads.submit(client.answer, requests[first : first + size])] = first
+                if not calls:
+                    return
+                for call in wait(calls, return_when=FIRST_COMPLETED).done:
+                    yield dict(enumerate(call.result(), calls.pop(call)))
+        finally:
+            threads.shutdown(wait=False)  # after an error, they end when the pool is released
+
+    def client(self) -> "EngineClient":
+        """The first engine has loaded when this returns."""
+        if self._failure is not None:  # a sweep would otherwise try again for every trial
+            raise self._failure
+        if self._client is None:
+            try:
                 self._start()
-        open_calls: deque[tuple[int, Sequence[Request], Any]] = deque()
-        for first in range(0, len(requests), self._prompts_per_call):
-            batch = requests[first : first + self._prompts_per_call]
-            open_calls.append((first, batch, self._handle.answer.remote(batch)))
-            if len(open_calls) >= _OPEN_CALLS_PER_REPLICA * self._max_replicas:
-                yield self._collect(*open_calls.popleft())
-        while open_calls:
-            yield self._collect(*open_calls.popleft())
+            except GclrError as failure:
+                self._failure = failure
+                self.release()
+                raise
+        assert self._client is not None
+        return self._client
 
     def release(self, delete_app: bool = True) -> None:
         """Free the engines' memory and GPUs. A later call starts them again."""
-        if self._app is not None:
+        client, self._client = self._client, None
+        if client is not None:
+            import ray
             from ray import serve
 
-            app, handle, self._app, self._handle = self._app, self._handle, None, None
-            if handle is not None:
-                handle.shutdown()  # or its thread goes on sending metrics after Ray is gone
+            client.closed = True
+            client.handle.shutdown()  # or its thread goes on sending metrics after Ray is gone
             if delete_app:
-                serve.delete(app)
-                self._lease = None
-
-    def _collect(self, first: int, batch: Sequence[Request], call: Any) -> dict[int, Reply]:
-        from ray import exceptions
-
-        for attempts_left in reversed(range(_ATTEMPTS)):
-            try:
-                return dict(enumerate(call.result(), first))
-            except (exceptions.RayActorError, exceptions.RayTaskError) as error:  # Serve retries no running call
-                reason = first_line(getattr(error, "cause", None) or error)
-                if attempts_left:
-                    call = self._handle.answer.remote(batch)
-        raise GclrError(f"The engine for {self._spec.name} failed {_ATTEMPTS} times on one batch: {reason}")
+                serve.delete(client.app)
+                if self._janitor is not None:
+                    ray.kill(self._janitor)
 
     def _start(self) -> None:
-        if self._failure is not None:  # a sweep would otherwise try again for every trial
-            raise self._failure
         self._ray_cluster.connect()
         torch.cuda.empty_cache()  # vLLM claims most of a GPU that this process may have used
+        from gclr.runtime.engine_client import EngineUnavailable
+        from gclr.runtime.placement import Shape, wait_for_room
+
+        spec = self._spec
+        shape = Shape(spec.shards, "GPU", on_one_node=spec.pipeline_parallel == 1) if spec.on_gpu else None
+        for starts_left in reversed(range(_STARTS)):
+            if shape:
+                wait_for_room(shape, f"An engine for {spec.name}", self._ray_cluster.attached, self._progress)
+            with self._progress.stage("load the model"), suppress(*[EngineUnavailable] * bool(starts_left)):
+                self._client = self._deploy(shape)
+                self._client.answer([])  # an open call also keeps the pool from shrinking while its engine loads
+                self.loads += 1
+                return
+            self.release()
+
+    def _deploy(self, shape: "Shape | None") -> "EngineClient":
+        import ray
         from ray import serve
 
-        from gclr.runtime.replica import EngineReplica, Lease
+        from gclr.runtime.engine_client import EngineClient
+        from gclr.runtime.janitor import hire_janitor
+        from gclr.runtime.replica import EngineReplica
 
-        quiet = {"log_level": "ERROR", "enable_access_log": False}
+        app, settings, attached = f"gclr-{uuid.uuid4().hex[:12]}", self._settings, self._ray_cluster.attached
+        if attached:
+            self._janitor = hire_janitor(app)
         logging.getLogger("ray.serve").disabled = True
-        serve.start(proxy_location="Disabled")
-        self._app, self._lease = f"gclr-{uuid.uuid4().hex[:12]}", Lease.remote()  # type: ignore[attr-defined]
+        with suppress(ValueError):  # another job started Serve in the same moment
+            serve.start(proxy_location="Disabled")
+        if attached:
+            ray.get(self._janitor.ready.remote())
         deployment = serve.deployment(
             EngineReplica,
             max_ongoing_requests=_OPEN_CALLS_PER_REPLICA,
             autoscaling_config={
-                "min_replicas": 1,
-                "max_replicas": self._max_replicas,
+                "min_replicas": max(settings.min_replicas, 0 if attached else 1),  # nobody waits for a private Ray
+                "initial_replicas": max(settings.min_replicas, 1),
+                "max_replicas": settings.max_replicas,
                 "target_ongoing_requests": _OPEN_CALLS_PER_REPLICA - 1,
+                "look_back_period_s": 12,
                 "upscale_delay_s": 5,
+                "downscale_delay_s": settings.idle_seconds,
             },
+            max_constructor_retry_count=2,  # engines that start side by side can collide on a port
+            health_check_period_s=5,
             graceful_shutdown_wait_loop_s=0.1,
             graceful_shutdown_timeout_s=5,
-            logging_config=quiet,
-            **_placement(self._spec),
+            logging_config={"log_level": "ERROR", "enable_access_log": False},
+            **_placement(shape, attached),
         )
-        application = deployment.bind(self._spec, self._lease)
-        target = serve.RunTarget(application, name=self._app, route_prefix=None)
-        (self._handle,) = serve.run_many([target], wait_for_applications_running=False)
-        try:
-            self._wait_until_running(self._app)
-            if (error := self._handle.load_error.remote().result()) is not None:
-                raise GclrError(f"Cannot load the model {self._spec.name}: {error}")
-        except GclrError as failure:
-            self._failure = failure
-            self.release()
-            raise
-        self.loads += 1
-
-    def _wait_until_running(self, app: str) -> None:
-        from ray import serve
-
-        deadline = time.monotonic() + _START_DEADLINE_SECONDS
-        while (status := serve.status().applications[app]).status != "RUNNING":
-            if status.status == "DEPLOY_FAILED" or time.monotonic() > deadline:
-                details = " ".join(deployment.message for deployment in status.deployments.values())
-                raise GclrError(f"The engine for {self._spec.name} did not start: {' '.join(details.split())[-400:]}")
-            time.sleep(0.2)
+        target = serve.RunTarget(deployment.bind(self._spec), name=app, route_prefix=None)
+        (handle,) = serve.run_many([target], wait_for_applications_running=False)
+        return EngineClient(handle, app, self._spec.name, shape)
 
 
-def _placement(spec: ModelSpec) -> dict[str, Any]:
+def _placement(shape: "Shape | None", attached: bool) -> dict[str, Any]:
     """Engines reserve no CPU: on a small machine they would starve Ray Data and Tune."""
-    if spec.shards == 1:
-        return {"ray_actor_options": {"num_cpus": 0, "num_gpus": int(spec.on_gpu)}}
+    if shape is None:  # a CPU engine uses all the cores of its node
+        return {"ray_actor_options": {"num_cpus": 0}, "max_replicas_per_node": 1 if attached else None}
     return {
-        "ray_actor_options": {"num_cpus": 0},
-        "placement_group_bundles": [{"GPU": 1}] * spec.shards,
-        "placement_group_strategy": "STRICT_PACK" if spec.pipeline_parallel == 1 else "PACK",
+        # The GPUs of a sharded engine go to vLLM's own workers, one a bundle.
+        "ray_actor_options": {"num_cpus": 0, "num_gpus": int(shape.count == 1)},
+        "placement_group_bundles": shape.bundles,
+        "placement_group_strategy": shape.strategy,
     }

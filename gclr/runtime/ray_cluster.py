@@ -11,7 +11,9 @@ import joblib
 import torch
 
 from gclr.errors import GclrError, first_line
+from gclr.progress import Progress
 from gclr.runtime.embedded import embedded_ray
+from gclr.storage import Location
 
 WORKER_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -61,15 +63,22 @@ class RayCluster:
             return device == "gpu"
         return self.total("GPU") > 0 if self.attached else torch.cuda.is_available()
 
+    def wait_for_one(self, on_gpu: bool, what: str, progress: Progress) -> None:
+        """Until a node has a GPU, or a CPU: a cluster's head may have neither."""
+        self.connect()
+        from gclr.runtime.placement import Shape, wait_for_room
+
+        wait_for_room(Shape(1, "GPU" if on_gpu else "CPU"), what, self.attached, progress)
+
     def total(self, resource: str) -> int:
         import ray
 
         self.connect()
         return int(ray.cluster_resources().get(resource, 0))
 
-    def check_output(self, folder: Path) -> None:
+    def check_output(self, folder: Location) -> None:
         """A job's working folder is a temporary copy: results written there would vanish with it."""
-        if not self.attached:
+        if not self.attached or not isinstance(folder, Path):
             return
         import ray
 
@@ -78,7 +87,7 @@ class RayCluster:
         if folder.resolve().is_relative_to(temporary):
             raise GclrError(
                 f"{folder.resolve()} is in Ray's temporary folder and would not outlast the job; "
-                "give --out a path on shared storage."
+                "give --out a bucket URI or a path on shared storage."
             )
 
 

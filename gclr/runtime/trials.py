@@ -18,6 +18,8 @@ _TUNE = {
     "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a banner even when told to be silent
 }
 
+_LOST_WORKERS = 10  # that one trial outlives; a job's own error is not retried
+
 Result = TypeVar("Result")
 
 
@@ -37,15 +39,16 @@ def run_trials(
     on_outcome: Callable[[int, Outcome[Result]], None] = lambda _index, _outcome: None,
 ) -> list[Outcome[Result]]:
     """One trial of `function(*job)` a job. An argument that several jobs share is stored and sent once."""
-    ray_cluster.connect()
+    ray_cluster.wait_for_one(on_gpu, "A Tune trial", progress)
     import ray
     from ray import tune
     from ray.util.queue import Queue
 
+    from gclr.runtime.placement import beside_the_driver
     from gclr.runtime.tune_callback import AfterEachTrial
 
     # Results travel through an actor, not as checkpoints: no shared storage is needed, and no pickle is stored.
-    mailbox = Queue(actor_options={"num_cpus": 0})
+    mailbox = Queue(actor_options={"num_cpus": 0, "label_selector": beside_the_driver()})
     distinct = {id(argument): argument for job in jobs for argument in job}
     stored = {key: ray.put(argument) for key, argument in distinct.items()}
     references = [[stored[id(argument)] for argument in job] for job in jobs]
@@ -83,7 +86,7 @@ def run_trials(
                 verbose=0,
                 callbacks=[watcher],
                 stop=watcher,
-                failure_config=tune.FailureConfig(max_failures=2),  # lost workers; a job's own error is not retried
+                failure_config=tune.FailureConfig(max_failures=_LOST_WORKERS),
             ),
         ).fit()
     watcher.on_trial_complete()

@@ -1,15 +1,21 @@
 """Every setting that can change a result. `--config`, `--set`, sweeps and Python keywords all use these names."""
 
 from gclr.settings.cluster import BUILT_IN_METHODS, ClusterSettings
+from gclr.settings.label import LabelSettings
 from gclr.settings.learn import LearnSettings
 from gclr.settings.parsing import StrictModel, load_settings, parse, parse_assignments, read_yaml
-from gclr.settings.shared import ModelSettings, RunSettings
+from gclr.settings.predictor import PredictorSettings
+from gclr.settings.shared import HARDWARE_SETTINGS, SCALING_SETTINGS, ModelSettings, RunSettings
 
 __all__ = [
     "BUILT_IN_METHODS",
+    "HARDWARE_SETTINGS",
+    "SCALING_SETTINGS",
     "ClusterSettings",
+    "LabelSettings",
     "LearnSettings",
     "ModelSettings",
+    "PredictorSettings",
     "RunSettings",
     "StrictModel",
     "load_settings",

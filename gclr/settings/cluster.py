@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import pydantic
 from pydantic import Field
 
-from gclr.settings.shared import FullPath, Query, RunSettings, Share
+from gclr.settings.shared import FileOrUri, Query, RunSettings, Share
 
 BUILT_IN_METHODS = ("diffusion", "dmon", "mincut", "diffpool", "dinknet")
 MAX_CLUSTERS = 1000
@@ -32,9 +32,10 @@ class ClusterSettings(RunSettings):
     k: int | None = Field(None, ge=2, le=MAX_CLUSTERS, description="The number of clusters. Unset: chosen.")
     method: str = Field("diffusion", description=f"{', '.join(BUILT_IN_METHODS)}, or `package.module:Class`.")
     epochs: int = Field(200, ge=1, description="Training steps of a GNN's start.")
+    batch_nodes: int = Field(100_000, ge=100, description="On a larger graph, a GNN trains in batches of this size.")
 
     # Asking
-    answers: FullPath | None = Field(None, description="A table (`id`, `label`) to consult in place of the model.")
+    answers: FileOrUri | None = Field(None, description="A table (`id`, `label`) to consult in place of the model.")
     rounds: int = Field(1, ge=1, le=100, description="Rounds of asking and fine-tuning that share the budget.")
     query: Query = Field("cover", description="How the nodes to ask about are picked.")
     prompt: Literal["concepts", "incontext", "triplet"] = Field("concepts", description="The kind of question.")

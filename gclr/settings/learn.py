@@ -6,10 +6,11 @@ from typing import Any, ClassVar, Literal, Self
 import pydantic
 from pydantic import Field
 
-from gclr.settings.shared import NO_MODEL, FullPath, Query, RunSettings
+from gclr.settings.predictor import PredictorSettings
+from gclr.settings.shared import NO_MODEL, FileOrUri, Query
 
 
-class LearnSettings(RunSettings):
+class LearnSettings(PredictorSettings):
     paper_preset: ClassVar[dict[str, Any]] = {
         "context": "summary",
         "neighbour_labels": False,
@@ -23,36 +24,18 @@ class LearnSettings(RunSettings):
     }
 
     # The labels
-    codebook: FullPath | None = Field(None, description="A codebook whose descriptions learning starts from.")
+    codebook: FileOrUri | None = Field(None, description="A codebook whose descriptions learning starts from.")
     labels_per_class: int = Field(
         20, ge=1, description="Labels learned from, of each class, where every node has one and there is no `split`."
     )
     validation_nodes: int = Field(200, ge=1, description="The most nodes on which each codebook is tried.")
     hide_labels: bool = Field(False, description="Put predictions in `label` for the held-out nodes too.")
 
-    # The enhancer
-    context: Literal["summary", "excerpts", "node"] | None = Field(
-        None, description="What the predictor reads of the neighbours. Unset: a summary, unless the links mislead."
-    )
-    hops: int = Field(1, ge=1, le=5, description="How many links away a neighbour may be.")
-    neighbours: int = Field(5, ge=1, le=50, description="The most neighbours read: a seeded sample, nearest first.")
-    neighbour_labels: bool = Field(True, description="Tell the predictor the classes of neighbours that are fit nodes.")
-
-    # The predictor
-    reasoning: Literal["none", "zero_shot", "one_shot"] = Field(
-        "none", description="Have the predictor reason before it decides, unaided or after one worked example."
-    )
-    example: FullPath | None = Field(None, description="A text file with your worked example, for `one_shot`.")
-    word_weight: float = Field(
-        3.0, ge=0, description="How much a description's words count beside the class's name; 0 scores names alone."
-    )
-
     # Learning
     steps: int | None = Field(
         None, ge=0, le=10_000, description="The most mini-batches. Unset: 10, or enough for two turns of each class."
     )
     batch_size: int = Field(8, ge=1, le=1000, description="Fit nodes in a mini-batch.")
-    temperature: float = Field(0.1, ge=0, le=2, description="Of the optimizer, the summarizer and the reasoning.")
     optimizer: bool = Field(True, description="Without it nothing is proposed, and the codebook stays as it began.")
     summarizer: bool = Field(True, description="Without it a class's proposals are joined as they are.")
     optimizer_model: str | None = Field(None, description="The optimizer's and summarizer's model. Unset: `model`.")
@@ -69,11 +52,6 @@ class LearnSettings(RunSettings):
     decide: Literal["auto", "llm", "graph"] = Field(
         "auto", description="Who labels the nodes that the predictor answered for; `auto` is whoever validates better."
     )
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _imply_one_shot(cls, values: Any) -> Any:
-        return {"reasoning": "one_shot"} | values if isinstance(values, dict) and values.get("example") else values
 
     @pydantic.model_validator(mode="after")
     def _check_models(self) -> Self:

@@ -9,6 +9,7 @@ import pydantic
 import yaml
 
 from gclr.errors import GclrError
+from gclr.storage import Location, locate
 
 Parsed = TypeVar("Parsed", bound=pydantic.BaseModel)
 
@@ -33,9 +34,11 @@ def parse(kind: type[Parsed], values: Mapping[str, Any]) -> Parsed:
         raise GclrError(f"{subject}: {reason}.") from None
 
 
-def read_yaml(path: Path, loader: type[yaml.SafeLoader | yaml.BaseLoader] = yaml.SafeLoader) -> dict[str, Any]:
+def read_yaml(
+    path: str | Location, loader: type[yaml.SafeLoader | yaml.BaseLoader] = yaml.SafeLoader
+) -> dict[str, Any]:
     try:
-        content = yaml.load(path.expanduser().read_bytes(), loader)
+        content = yaml.load(locate(path).read_bytes(), loader)
     except (OSError, yaml.YAMLError) as error:
         raise GclrError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
     if not isinstance(content, dict | None):
@@ -44,7 +47,7 @@ def read_yaml(path: Path, loader: type[yaml.SafeLoader | yaml.BaseLoader] = yaml
 
 
 def load_settings(kind: type[Parsed], config: str | Path | None, overrides: Mapping[str, Any]) -> Parsed:
-    return parse(kind, (read_yaml(Path(config)) if config else {}) | dict(overrides))
+    return parse(kind, (read_yaml(config) if config else {}) | dict(overrides))
 
 
 def parse_assignments(assignments: Sequence[str], *kinds: type[StrictModel]) -> dict[str, Any]:

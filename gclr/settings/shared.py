@@ -4,18 +4,27 @@ import math
 import re
 from fractions import Fraction
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
 from pydantic import Field
 
 from gclr.settings.parsing import StrictModel
+from gclr.storage import Location, absolute, locate
 
 NO_MODEL = "none"
+SCALING_SETTINGS = ("min_replicas", "max_replicas", "idle_seconds")
+HARDWARE_SETTINGS = (*SCALING_SETTINGS, "device", "tensor_parallel", "pipeline_parallel")
 _CPU_CHARACTERS, _GPU_CHARACTERS = 200, 2000
+
+
+def _full_name(where: Any) -> Any:
+    return str(absolute(locate(where))) if isinstance(where, str | Location) else where
+
 
 Share = Annotated[float, Field(ge=0, le=1)]
 FullPath = Annotated[Path, pydantic.AfterValidator(lambda path: path.expanduser().resolve())]
+FileOrUri = Annotated[str, pydantic.BeforeValidator(_full_name)]
 Query = Literal["cover", "entropy", "least_confidence", "margin", "random"]
 
 
@@ -33,7 +42,15 @@ class ModelSettings(StrictModel):
     context_tokens: int = Field(4096, ge=256, description="The longest prompt and reply. Documents are cut to fit.")
     tensor_parallel: int = Field(1, ge=1, description="GPUs that share each layer of one vLLM engine.")
     pipeline_parallel: int = Field(1, ge=1, description="Pipeline stages of one vLLM engine.")
+    min_replicas: int = Field(0, ge=0, description="The engines that stay while the pool is idle.")
     max_replicas: int = Field(1, ge=1, description="The most engines that the pool grows to.")
+    idle_seconds: float = Field(120, ge=1, description="How long a spare engine waits for work on a cluster.")
+
+    @pydantic.model_validator(mode="after")
+    def _check_replicas(self) -> Self:
+        if self.min_replicas > self.max_replicas:
+            raise ValueError("min_replicas cannot be above max_replicas")
+        return self
 
     @property
     def uses_model(self) -> bool:

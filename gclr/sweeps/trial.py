@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import safetensors
@@ -16,6 +15,7 @@ from gclr.feedback.finetune import Lesson, Weights, fine_tune
 from gclr.feedback.trust import measure_trust
 from gclr.graph.graph import Graph
 from gclr.graph.views import Views
+from gclr.storage import Location, local_copy, write_whole
 
 _FOLDS = 5
 _ARRAYS = ("clusters", "held_out", "answer_nodes", "answer_labels")
@@ -33,7 +33,7 @@ def tune_members(
     fold_of = np.random.default_rng(0).permutation(len(answers)) % _FOLDS
     for fold in range(_FOLDS):
         tuned = fine_tune(views, replace(lesson, answers=answers.where(fold_of != fold)), middle)
-        held_out[fold_of == fold] = lesson.start.probabilities(views, tuned)[answers.nodes[fold_of == fold]].argmax(1)
+        held_out[fold_of == fold] = lesson.start.beliefs(views, tuned).best[answers.nodes[fold_of == fold]]
     return weights, held_out
 
 
@@ -57,7 +57,7 @@ class TrialRecord:
         scores = all_scores(refinement.clusters, graph.adjacency, graph.given_labels)
         scores |= {"start_accuracy": start["accuracy"], "answer_accuracy": asked["accuracy"] if asked else None}
         return cls(
-            refinement.probabilities.shape[1],
+            refinement.k,
             measure_trust(answers, refinement.views).weight,
             refinement.settings.query in ("cover", "random"),
             scores,
@@ -67,14 +67,12 @@ class TrialRecord:
             answers.labels,
         )
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Location) -> None:
         arrays = {name: getattr(self, name).astype(np.int32) for name in _ARRAYS}
         facts = {name: value for name, value in vars(self).items() if name not in _ARRAYS}
-        partial = path.with_suffix(".partial")
-        safetensors.numpy.save_file(arrays, partial, {"facts": json.dumps(facts)})
-        partial.replace(path)
+        write_whole(path, safetensors.numpy.save(arrays, {"facts": json.dumps(facts)}))
 
     @classmethod
-    def load(cls, path: Path) -> "TrialRecord":
-        with safetensors.safe_open(path, "numpy") as file:
+    def load(cls, path: Location) -> "TrialRecord":
+        with local_copy(path) as copy, safetensors.safe_open(copy, "numpy") as file:
             return cls(**json.loads(file.metadata()["facts"]), **{name: file.get_tensor(name) for name in _ARRAYS})

@@ -1,7 +1,6 @@
 """The enhancer: what the predictor reads about a node besides its own text."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,15 +8,16 @@ import pydantic
 
 from gclr.graph.graph import Graph
 from gclr.llm.model import LanguageModel, one_sentence
-from gclr.llm.prompt import Document, Templates
-from gclr.settings import LearnSettings, StrictModel
+from gclr.llm.prompt import Document, Prompt, Templates
+from gclr.settings import PredictorSettings, StrictModel
 from gclr.verbal.descriptions import flaw_in
+from gclr.verbal.neighbourhoods import Neighbourhood, neighbourhood
 
-_SUMMARY_CHARACTERS = 160
+SUMMARY_CHARACTERS = 160
 
 
 class Summary(StrictModel):
-    topics: str = pydantic.Field(pattern=one_sentence(_SUMMARY_CHARACTERS))
+    topics: str = pydantic.Field(pattern=one_sentence(SUMMARY_CHARACTERS))
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,12 @@ class Reading:
     node_id: str
     document: Document
     linked: Document | None  # the neighbours' summary, or their openings
-    linked_classes: tuple[str, ...]  # of the neighbours that are fit nodes, the commonest first
+    linked_classes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, around: Neighbourhood, summary: str | None = None) -> "Reading":
+        linked = summary or "; ".join(opening.text for opening in around.openings)
+        return cls(around.node_id, around.document, Document(linked) if linked else None, around.linked_classes)
 
 
 @dataclass
@@ -37,53 +42,33 @@ class Enhancer:
     graph: Graph
     model: LanguageModel
     templates: Templates
-    settings: LearnSettings
+    settings: PredictorSettings
     characters: int
     fit_labels: Mapping[int, str]
     _readings: dict[int, Reading] = field(default_factory=dict)
 
     def read(self, nodes: np.ndarray) -> list[Reading]:
-        around = {node: self._neighbours(node) for node in nodes.tolist() if node not in self._readings}
-        openings = {node: self._openings(neighbours) for node, neighbours in around.items()}
-        summaries = self._summaries(openings) if self.settings.context == "summary" else {}
-        for node, text in zip(around, self.graph.texts(list(around)), strict=True):
-            linked = summaries.get(node) or "; ".join(opening.text for opening in openings[node])
-            known = Counter(self.fit_labels[other] for other in around[node] if other in self.fit_labels)
-            self._readings[node] = Reading(
-                self.graph.ids[node],
-                Document.excerpt(text, self.characters),
-                Document(linked) if linked else None,
-                tuple(name for name, _ in known.most_common()) if self.settings.neighbour_labels else (),
-            )
+        unread = [node for node in dict.fromkeys(nodes.tolist()) if node not in self._readings]
+        around = [neighbourhood(self.graph, node, self.settings, self.characters, self.fit_labels) for node in unread]
+        self._readings.update(zip(unread, enhance(self.model, self.templates, self.settings, around), strict=True))
         return [self._readings[node] for node in nodes.tolist()]
 
-    def _neighbours(self, node: int) -> list[int]:
-        """Nearer ones first, and never the node itself. Seeded by the node alone, so that runs share summaries."""
-        wanted, random = self.settings.neighbours, np.random.default_rng(node)
-        found, ring = [node], np.array([node])
-        for _ in range(0 if self.settings.context == "node" else self.settings.hops):
-            if len(found) > wanted:
-                break
-            ring = random.permutation(np.setdiff1d(self.graph.adjacency[ring].indices, found))
-            found += ring.tolist()
-        return found[1 : wanted + 1]
 
-    def _openings(self, neighbours: list[int]) -> list[Document]:
-        return [Document.excerpt(text, self.characters // 3) for text in self.graph.texts(neighbours) if text.strip()]
+def enhance(
+    model: LanguageModel, templates: Templates, settings: PredictorSettings, neighbourhoods: Sequence[Neighbourhood]
+) -> list[Reading]:
+    """Where there is no summary, or it failed, the openings stand in for it."""
+    summarised = [each for each in neighbourhoods if each.openings and settings.context == "summary"]
+    prompts = [summary_prompt(templates, settings, each) for each in summarised]
+    subjects = [each.node_id for each in summarised]
+    replies = model.write(prompts, Summary, subjects, max_tokens=SUMMARY_CHARACTERS + 20) if prompts else []
+    summaries = {
+        node_id: reply.topics
+        for node_id, prompt, reply in zip(subjects, prompts, replies, strict=True)
+        if reply is not None and model.passes(flaw_in(reply.topics, prompt.message))
+    }
+    return [Reading.of(each, summaries.get(each.node_id)) for each in neighbourhoods]
 
-    def _summaries(self, openings: Mapping[int, list[Document]]) -> dict[int, str]:
-        """Where one fails, the openings stand in for it."""
-        nodes = [node for node, linked in openings.items() if linked]
-        prompts = [
-            self.templates.render(
-                "enhance", about=self.settings.about, document=Document.excerpt(text, self.characters), linked=linked
-            )
-            for text, linked in zip(self.graph.texts(nodes), map(openings.get, nodes), strict=True)
-        ]
-        subjects = [self.graph.ids[node] for node in nodes]
-        replies = self.model.write(prompts, Summary, subjects, max_tokens=_SUMMARY_CHARACTERS + 20)
-        return {
-            node: reply.topics
-            for node, prompt, reply in zip(nodes, prompts, replies, strict=True)
-            if reply is not None and self.model.passes(flaw_in(reply.topics, prompt.message))
-        }
+
+def summary_prompt(templates: Templates, settings: PredictorSettings, around: Neighbourhood) -> Prompt:
+    return templates.render("enhance", about=settings.about, document=around.document, linked=list(around.openings))

@@ -45,8 +45,10 @@ class GraphModel:
 
 def links_help(views: Views, labelled: Labelled) -> bool:
     """Whether the links agree with the text or, failing that, predict the labels better than it."""
+    if views.link_weight > 0 or len(set(labelled.classes)) < 2:
+        return views.link_weight > 0
     by_text, by_links = (_error(views, np.array(mix), labelled) for mix in ((1.0, 0.0, 0.0), (0.0, 0.0, 1.0)))
-    return views.link_weight > 0 or by_links < by_text
+    return by_links < by_text
 
 
 def _error(views: Views, mix: np.ndarray, labelled: Labelled) -> float:

@@ -1,22 +1,17 @@
 """`gclr cluster`: start, then ask and fine-tune round by round, then name."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from gclr.feedback.finetune import fine_tune
-from gclr.graph.readers import load_graph
 from gclr.progress import Progress
 from gclr.runs import RunFolder
-from gclr.runtime.ray_cluster import RayCluster
 from gclr.runtime.trials import results_of
 from gclr.settings import ClusterSettings, load_settings
-from gclr.store import content_key
 from gclr.workflows.cluster_output import FILES, collect
 from gclr.workflows.cluster_run import ClusterRun
-from gclr.workflows.engines import cache_folder
-from gclr.workflows.result import Result, reuse
-from gclr.workflows.workbench import Workbench
+from gclr.workflows.result import Result, run_once
+from gclr.workflows.workbench import open_workbench
 
 
 def cluster(
@@ -37,19 +32,17 @@ def cluster(
     table) with its `edges`. Other keywords are settings, such as `k=7` or `budget="5%"`, and win over `config`.
     Nothing is written unless `out` is given. Raises `GclrError` for anything that the caller can fix.
     """
-    chosen, progress = load_settings(ClusterSettings, config, settings), progress or Progress()
-    loaded = load_graph(graph, edges, cache=cache_folder(cache))
-    with RayCluster(address) as ray_cluster, Workbench(loaded, ray_cluster, cache_folder(cache), progress) as bench:
-        run, folder = ClusterRun(bench, chosen), None
-        if out is not None:
-            ray_cluster.check_output(Path(out))
-            folder = RunFolder(Path(out).expanduser(), content_key(loaded.digest(), run.fingerprint), FILES, overwrite)
-        with folder.claimed() if folder else nullcontext():
-            progress.note(loaded.describe())
-            if folder and (finished := reuse(folder, progress)):
-                return finished
+    chosen = load_settings(ClusterSettings, config, settings)
+    with open_workbench(graph, edges, address, cache, progress) as bench:
+        run = ClusterRun(bench, chosen)
+
+        def compute(folder: RunFolder | None) -> Result:
+            if folder:
+                bench.engines.copy_answers_to(folder.begin())
             refine(run)
             return collect(run, folder)
+
+        return run_once(bench, out, overwrite, run.fingerprint, FILES, compute)
 
 
 def refine(run: ClusterRun) -> None:
@@ -59,7 +52,7 @@ def refine(run: ClusterRun) -> None:
     bench.progress.note(run.plan())
     while run.rounds_left:
         run.ask()
-        lesson = refinement.lesson
-        jobs = [(refinement.views, lesson, member) for member in refinement.members]
+        course = refinement.course()
+        jobs = [(*course, member) for member in refinement.members]
         with bench.progress.stage("fine-tune the ensemble"):
             refinement.learn(results_of(bench.trials(fine_tune, jobs, [run.settings]), "Fine-tuning"))

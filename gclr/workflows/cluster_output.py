@@ -5,13 +5,15 @@ import pyarrow as pa
 
 from gclr.codebook import Codebook
 from gclr.feedback.answers import NO_ANSWER
+from gclr.llm.model import note_failures
 from gclr.llm.transcript import TRANSCRIPT, transcript_bytes
-from gclr.report.page import cluster_page
-from gclr.runs import SUMMARY, RunFolder, json_bytes
+from gclr.report.page import classes_page
+from gclr.runs import Content, RunFolder
+from gclr.storage import parquet_bytes
 from gclr.workflows.cluster_run import ClusterRun
 from gclr.workflows.cluster_summary import summarise
-from gclr.workflows.result import ASSIGNMENTS, Result, model_bytes, parquet_bytes
-from gclr.workflows.trace import TRACE, for_some, trace_table
+from gclr.workflows.result import ASSIGNMENTS, Result, model_bytes
+from gclr.workflows.trace import TRACE, for_some, trace_writer
 
 FILES = (ASSIGNMENTS, "codebook.yaml", "report.html", "model.safetensors", TRACE, TRANSCRIPT)
 
@@ -19,21 +21,19 @@ FILES = (ASSIGNMENTS, "codebook.yaml", "report.html", "model.safetensors", TRACE
 def collect(run: ClusterRun, folder: RunFolder | None) -> Result:
     codebook, profiles = run.final_codebook()
     assignments, summary = _assignments(run, codebook), summarise(run, codebook, profiles)
-    if run.model and run.model.usage.failed:
-        run.bench.progress.note(
-            f"Model calls that failed: {run.model.usage.failed:,}. The last: {run.model.last_error}"
-        )
+    if run.model:
+        note_failures(run.model.usage, run.model.last_error, run.bench.progress)
     if folder is not None:
         examples = [[(run.graph.ids[node], run.graph.texts([node])[0]) for node in each.examples] for each in profiles]
         contents = (
             parquet_bytes(assignments),
             codebook.to_yaml().encode(),
-            cluster_page(summary, examples).encode(),
+            classes_page(summary, examples).encode(),
             _model(run),
-            parquet_bytes(_trace(run)),
+            _trace(run),
             transcript_bytes(run.model.history if run.model else []),
         )
-        folder.write(dict(zip(FILES, contents, strict=True)) | {SUMMARY: json_bytes(summary)}, run.bench.progress)
+        folder.finish(contents, summary, run.bench.progress)
     return Result(assignments.to_pandas(), codebook, summary, folder.path if folder else None)
 
 
@@ -49,7 +49,7 @@ def _assignments(run: ClusterRun, codebook: Codebook) -> pa.Table:
         {
             "id": pa.array(run.graph.ids, pa.string()),
             "label": pa.array(names[clusters], pa.string()),
-            "confidence": refinement.probabilities.max(1).clip(0, 1).astype(np.float64),
+            "confidence": refinement.beliefs.confidence.clip(0, 1).astype(np.float64),
             "source": pa.array(source, pa.string()),
             "llm_label": pa.array(answer, pa.string()),
             "cluster": clusters,
@@ -58,7 +58,7 @@ def _assignments(run: ClusterRun, codebook: Codebook) -> pa.Table:
     )
 
 
-def _trace(run: ClusterRun) -> pa.Table:
+def _trace(run: ClusterRun) -> Content:
     refinement, answers = run.refinement, run.refinement.answers
     count = len(run.graph)
     asked_in, answer_confidence = np.zeros(count, int), np.full(count, np.nan)
@@ -67,10 +67,10 @@ def _trace(run: ClusterRun) -> pa.Table:
     columns = {
         "answer_confidence": pa.array(answer_confidence, from_pandas=True),
         "reasoning": for_some(count, run.questioner.reasoning if run.questioner else {}, pa.string()),
-        "start_confidence": refinement.start_probabilities.max(1),
+        "start_confidence": refinement.start_beliefs.confidence,
         "asked_in_round": pa.array(asked_in, mask=asked_in == 0),
     }
-    return trace_table(run.graph, refinement.probabilities, columns)
+    return trace_writer(run.graph, refinement.beliefs, columns)
 
 
 def _model(run: ClusterRun) -> bytes:

@@ -15,9 +15,10 @@ from gclr.clustering.questions import Questioner, calls_per_node
 from gclr.clustering.refinement import Oracle, Refinement, round_budgets
 from gclr.codebook import Codebook, Concept
 from gclr.errors import GclrError
+from gclr.graph.beliefs import Beliefs
 from gclr.llm.model import Usage
-from gclr.llm.templates import load_templates
-from gclr.settings import BUILT_IN_METHODS, ClusterSettings
+from gclr.llm.templates import file_contents, load_templates, template_files
+from gclr.settings import BUILT_IN_METHODS, SCALING_SETTINGS, ClusterSettings
 from gclr.store import content_key
 from gclr.workflows.workbench import Workbench
 
@@ -42,13 +43,15 @@ class ClusterRun:
     def fingerprint(self) -> str:
         """The settings, and the content of whatever they name. Hardware is left out, so a run can move."""
         settings = self.settings
-        files = sorted(settings.templates.glob("*.jinja")) if settings.templates else []
+        files = template_files(settings.templates)
         if self._own_network and (source := getattr(inspect.getmodule(self._own_network), "__file__", None)):
             files.append(Path(source))
         return content_key(
-            settings.model_dump(mode="json", exclude_defaults=True, exclude={"answers", "templates", "max_replicas"}),
+            settings.model_dump(
+                mode="json", exclude_defaults=True, exclude={"answers", "templates", *SCALING_SETTINGS}
+            ),
             [spec and (spec.name, spec.revision) for spec in (self.encoder_spec, self.model_spec)],
-            [(path.name, path.read_bytes().hex()) for path in files],
+            file_contents(files),
             self.table and self.table.digest,
         )
 
@@ -64,6 +67,10 @@ class ClusterRun:
         return Refinement(self.bench.views(self.settings), self.bench.start(self.settings), self.settings)
 
     @property
+    def budget(self) -> int:
+        return sum(self.round_budgets)
+
+    @property
     def rounds_left(self) -> int:
         return len(self.round_budgets) - len(self.refinement.rounds_asked)
 
@@ -74,11 +81,16 @@ class ClusterRun:
     @property
     def most_calls(self) -> int:
         """About nodes; those for the names come on top."""
-        return 0 if self.table else sum(self.round_budgets) * calls_per_node(self.settings)
+        return 0 if self.table else self.budget * calls_per_node(self.settings)
+
+    def naming_calls(self, k: int) -> int:
+        """At most: clusters that feedback changes are named again."""
+        renamed = self.most_calls > 0 and self.settings.prompt == "concepts"
+        return (3 if self.settings.refine_names else 2) * k * (1 + renamed)
 
     def plan(self) -> str:
-        asked, k = sum(self.round_budgets), self.refinement.probabilities.shape[1]
-        naming = f"up to {(3 if self.settings.refine_names else 2) * k} calls to name the clusters"
+        asked, k = self.budget, self.refinement.k
+        naming = f"up to {self.naming_calls(k)} calls to name the clusters"
         if self.model_spec is None:
             return (
                 f"Plan: no model calls; {asked:,} rows of the answers table." if self.table else "Plan: no model calls."
@@ -86,7 +98,7 @@ class ClusterRun:
         if self.table or not asked:
             return f"Plan for {self.model_spec.name}: {naming}."
         questions = f"{self.most_calls:,} calls about {asked:,} nodes"
-        return f"Plan for {self.model_spec.name}: {questions}, and {naming} (again if feedback changes them)."
+        return f"Plan for {self.model_spec.name}: {questions}, and {naming}."
 
     def ask(self) -> None:
         """The next round's questions."""
@@ -103,51 +115,43 @@ class ClusterRun:
             self.model.history.clear()
 
     def final_codebook(self) -> tuple[Codebook, list[Profile]]:
-        profiles = self._profiles(self.refinement.probabilities)
+        profiles = self._profiles(self.refinement.beliefs)
         settled = named_by_table(self.refinement)
         if self.questioner is not None and self.settings.prompt == "concepts":
             settled = still_fitting(self.questioner.codebook, self.refinement)
         return self._name(profiles, settled), profiles
 
+    def questioner_of(self, codebook: Codebook, profiles: list[Profile], link_weight: float) -> Questioner:
+        assert self.model is not None
+        asking = (self.model, self._templates, self.settings, self._document_characters)
+        return Questioner(self.graph, link_weight, *asking, codebook, profiles)
+
+    @property
+    def namer(self) -> Namer:
+        assert self.model is not None
+        settings, characters = self.settings, self._document_characters // 3
+        return Namer(self.graph, self.model, self._templates, settings.about, characters, settings.refine_names)
+
     def _oracle(self) -> Oracle:
         if self.table is not None:
             return self.table
         if self.questioner is None:
-            assert self.model is not None, "a run without an oracle has no rounds"
-            profiles = self._profiles(self.refinement.start_probabilities)
+            profiles = self._profiles(self.refinement.start_beliefs)
             codebook = (
                 self._name(profiles, {}) if self.settings.prompt == "concepts" else complete_codebook(profiles, {})
             )
-            self.questioner = Questioner(
-                self.graph,
-                self.refinement.views,
-                self.model,
-                self._templates,
-                self.settings,
-                self._document_characters,
-                codebook,
-                profiles,
-            )
+            self.questioner = self.questioner_of(codebook, profiles, self.refinement.views.link_weight)
         return self.questioner
 
-    def _profiles(self, probabilities: np.ndarray) -> list[Profile]:
+    def _profiles(self, beliefs: Beliefs) -> list[Profile]:
         with self.bench.progress.stage("find keywords"):
-            return profile_clusters(self.graph, probabilities, self.refinement.embedding)
+            return profile_clusters(self.graph, beliefs, self.refinement.embedding)
 
     def _name(self, profiles: list[Profile], settled: dict[int, Concept]) -> Codebook:
         if self.model is None:
             return complete_codebook(profiles, settled)
-        settings = self.settings
-        namer = Namer(
-            self.graph,
-            self.model,
-            self._templates,
-            settings.about,
-            self._document_characters // 3,
-            settings.refine_names,
-        )
         with self.bench.progress.stage("name the clusters"):
-            return complete_codebook(profiles, settled | namer.propose(profiles, settled))
+            return complete_codebook(profiles, settled | self.namer.propose(profiles, settled))
 
     @property
     def _document_characters(self) -> int:

@@ -7,22 +7,16 @@ from typing import Any
 from gclr.clustering.metrics import all_scores, answer_scores
 from gclr.clustering.profiles import Profile
 from gclr.codebook import Codebook
-from gclr.runs import FORMAT_VERSION, versions
 from gclr.workflows.cluster_run import ClusterRun
+from gclr.workflows.result import summary_head
 
 
 def summarise(run: ClusterRun, codebook: Codebook, profiles: Sequence[Profile]) -> dict[str, Any]:
     graph, refinement, settings = run.graph, run.refinement, run.settings
     link_weight = refinement.views.link_weight
-    return {
-        "format_version": FORMAT_VERSION,
-        "command": "cluster",
-        "settings": settings.model_dump(mode="json"),
-        "versions": versions(),
-        "graph": {"nodes": len(graph), "edges": asdict(graph.edge_counts)},
+    return summary_head("cluster", settings, run.bench) | {
         "k": len(profiles),
         "k_candidates": [] if settings.k else [asdict(each) for each in run.bench.cluster_counts(settings)],
-        "features": {"encoder": run.encoder_spec and asdict(run.encoder_spec), "encoded": run.bench.texts_encoded},
         "links": {"weight": link_weight, "verdict": _links_verdict(run, link_weight)},
         "trust": asdict(refinement.trust),
         "members": [asdict(member) for member in refinement.members],

@@ -1,7 +1,6 @@
 """The trials of a sweep over `cluster`, advanced together round by round."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from gclr.errors import GclrError
 from gclr.runtime.trials import Outcome
 from gclr.settings import ClusterSettings, parse
+from gclr.storage import Location
 from gclr.sweeps.ranking import Scores, TrialKey, is_collapsed, trial_scores
 from gclr.sweeps.trial import TrialRecord, tune_members
 from gclr.workflows.cluster_run import ClusterRun
@@ -24,7 +24,7 @@ class ClusterTrials:
             raise GclrError(f"Ranking by {rank_by} needs a label column, and the graph has none.")
         self._bench, self.runs = bench, {key: ClusterRun(bench, each) for key, each in settings.items()}
 
-    def run(self, paths: Mapping[TrialKey, Path]) -> dict[TrialKey, str]:
+    def run(self, paths: Mapping[TrialKey, Location]) -> dict[TrialKey, str]:
         """Leave each trial's record at its path, and return the errors of those that failed.
 
         Questions go out from here, through the shared engines and cache; fine-tuning runs as Tune trials.
@@ -64,15 +64,12 @@ class ClusterTrials:
                 except GclrError as error:
                     fail(key, str(error))
             batch = [active[key] for key in tuning]
-            jobs = [
-                (run.refinement.views, run.refinement.lesson, run.refinement.members, not run.rounds_left)
-                for run in batch
-            ]
+            jobs = [(*run.refinement.course(), run.refinement.members, not run.rounds_left) for run in batch]
             with bench.progress.stage("run the trials"):
                 bench.trials(tune_members, jobs, [run.settings for run in batch], on_outcome=receive)
         return errors
 
-    def scores(self, paths: Mapping[TrialKey, Path]) -> tuple[Scores, set[TrialKey]]:
+    def scores(self, paths: Mapping[TrialKey, Location]) -> tuple[Scores, set[TrialKey]]:
         """The finished trials' scores, and which of them collapsed."""
         records = {key: TrialRecord.load(path) for key, path in paths.items()}
         # The links are weighed as measured, so that no trial is judged on a graph of its own choosing.

@@ -13,17 +13,19 @@ from gclr.progress import Progress
 from gclr.runtime.engine_pool import EnginePool
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import ModelSettings
-from gclr.store import Store
+from gclr.storage import Location, locate
+from gclr.store import Mirrored, open_store
 
 
-def cache_folder(chosen: str | Path | None) -> Path:
+def cache_folder(chosen: str | Path | None) -> Location:
     default = os.environ.get("GCLR_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "gclr"
-    return Path(chosen or default).expanduser()
+    return locate(chosen or default)
 
 
 class Engines:
-    def __init__(self, ray_cluster: RayCluster, cache: Path, progress: Progress) -> None:
-        self._ray_cluster, self._cache, self._progress = ray_cluster, cache, progress
+    def __init__(self, ray_cluster: RayCluster, cache: Location, progress: Progress) -> None:
+        self._ray_cluster, self._progress = ray_cluster, progress
+        self.answers = Mirrored(open_store(cache, "answers"))
         self._pools: dict[ModelSpec, EnginePool] = {}
         self._resources = ExitStack()
 
@@ -47,15 +49,23 @@ class Engines:
         """
         if (spec := self.spec(settings)) is None:
             return None
-        if spec not in self._pools:
-            pool = EnginePool(self._ray_cluster, spec, settings.max_replicas, self._progress)
-            self._pools[spec] = self._resources.enter_context(pool)
+        pool = self.pool(spec, settings)
 
         def engine(requests: Any) -> Any:
             self.release(keep=(spec, partner) if partner and self._both_fit(spec, partner, settings) else (spec,))
-            return self._pools[spec](requests)
+            return pool(requests)
 
-        return LanguageModel(engine, asdict(spec), Store(self._cache / "answers.sqlite"), self._progress)
+        return LanguageModel(engine, asdict(spec), self.answers, self._progress)
+
+    def pool(self, spec: ModelSpec, settings: ModelSettings) -> EnginePool:
+        if spec not in self._pools:
+            pool = EnginePool(self._ray_cluster, spec, settings, self._progress)
+            self._pools[spec] = self._resources.enter_context(pool)
+        return self._pools[spec]
+
+    def copy_answers_to(self, work: Location) -> None:
+        """So that the run can go on with nothing but its folder, on a cluster that has never seen the cache."""
+        self.answers.own = open_store(work, "answers")
 
     def release(self, keep: Collection[ModelSpec | None] = ()) -> None:
         for spec, pool in self._pools.items():

@@ -18,6 +18,7 @@ from gclr.report.explanation import Explanation, Neighbour, account
 from gclr.runs import read_summary
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import ModelSettings, parse
+from gclr.storage import Location, locate
 from gclr.verbal import PROMPT_TEMPLATES
 from gclr.verbal.descriptions import telling_words
 from gclr.workflows.engines import Engines, cache_folder
@@ -42,7 +43,7 @@ def explain(
 
     With `reason`, the run's model (or `model`) also writes out its reasoning, unless it did so before it decided.
     """
-    folder = Path(run).expanduser()
+    folder = locate(run)
     summary = read_summary(folder)
     explanation = _recorded(folder, summary, str(node_id))
     if not (reason or model) or (explanation.reasoning and not model):
@@ -50,7 +51,9 @@ def explain(
     used = summary["llm"]["model"]
     if used is None and model is None:
         raise GclrError("This run used no model. Name one with --model to have it write its reasoning.")
-    chosen = {name: summary["settings"][name] for name in ModelSettings.model_fields} | {"model": used and used["name"]}
+    chosen = {name: value for name, value in summary["settings"].items() if name in ModelSettings.model_fields} | {
+        "model": used and used["name"]
+    }
     settings = parse(ModelSettings, {"model": model} if model else chosen)
     progress = progress or Progress()
     with RayCluster(address) as ray_cluster, Engines(ray_cluster, cache_folder(cache), progress) as engines:
@@ -59,7 +62,7 @@ def explain(
         prompt = Templates(PROMPT_TEMPLATES.parent).render(
             "explain",
             about=summary["settings"]["about"],
-            name=explanation.label,
+            name=explanation.label or next(iter(explanation.candidates)),
             description=Document.excerpt(explanation.description, 2000),
             document=Document.excerpt(explanation.text, 2000),
             linked=[Document.excerpt(each.text, 100) for each in explanation.neighbours],
@@ -71,17 +74,18 @@ def explain(
     return replace(explanation, afterthought=written.reasoning)
 
 
-def _recorded(folder: Path, summary: dict[str, Any], node_id: str) -> Explanation:
+def _recorded(folder: Location, summary: dict[str, Any], node_id: str) -> Explanation:
     trace, assignments = read_table(folder / TRACE), read_table(folder / ASSIGNMENTS)
-    if not set(_ASSIGNED) <= set(assignments.column_names) or assignments["id"].to_pylist() != trace["id"].to_pylist():
+    if not set(_ASSIGNED) <= set(assignments.column_names) or not assignments["id"].equals(trace["id"]):
         raise GclrError(f"{folder / ASSIGNMENTS} no longer has the rows and columns that the run wrote.")
     if (row := pc.index(trace["id"], node_id).as_py()) < 0:
         raise GclrError(f"No node of this run has the id {node_id!r}. Its first is {trace['id'][0].as_py()!r}.")
     node = trace.slice(row, 1).to_pylist()[0] | assignments.slice(row, 1).to_pylist()[0]
     codebook, rows = codebook_of(summary), pa.array(node["neighbours"], pa.int64())
-    description = next((each.description for each in codebook.classes if each.name == node["label"]), "")
+    likeliest = node["label"] or codebook.names[node["candidates"][0]]
+    description = next((each.description for each in codebook.classes if each.name == likeliest), "")
     neighbours = [
-        Neighbour(each["id"], each["label"], each["source"], text)
+        Neighbour(each["id"], each["label"] or "no label", each["source"], text)
         for each, text in zip(assignments.take(rows).to_pylist(), trace["text"].take(rows).to_pylist(), strict=True)
     ]
     own_stems = stems(" ".join(content_words(node["text"])))

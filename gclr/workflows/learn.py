@@ -1,22 +1,17 @@
 """`gclr learn`: learn a codebook step by step, then label every node."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from gclr.errors import GclrError
-from gclr.graph.readers import load_graph
 from gclr.progress import Progress
 from gclr.report.learn_wording import step_line
 from gclr.runs import RunFolder
-from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import LearnSettings, load_settings
-from gclr.store import Store, content_key
-from gclr.workflows.engines import cache_folder
+from gclr.store import open_store
 from gclr.workflows.learn_output import FILES, collect
 from gclr.workflows.learn_run import LearnRun
-from gclr.workflows.result import Result, reuse
-from gclr.workflows.workbench import Workbench
+from gclr.workflows.result import Result, check_codebook_is_elsewhere, run_once
+from gclr.workflows.workbench import open_workbench
 
 
 def learn(
@@ -36,27 +31,26 @@ def learn(
     `graph` and the named keywords are as for `gclr.cluster`. Other keywords are settings, such as `steps=20` or
     `codebook="prior.yaml"`. Nothing is written unless `out` is given.
     """
-    chosen, progress = load_settings(LearnSettings, config, settings), progress or Progress()
-    loaded = load_graph(graph, edges, cache=cache_folder(cache))
-    with RayCluster(address) as ray_cluster, Workbench(loaded, ray_cluster, cache_folder(cache), progress) as bench:
-        run, folder = LearnRun(bench, chosen), None
-        if out is not None:
-            ray_cluster.check_output(Path(out))
-            if chosen.codebook == Path(out, "codebook.yaml").expanduser().resolve():
-                raise GclrError("The learned codebook would replace the one that it starts from; choose another --out.")
-            folder = RunFolder(Path(out).expanduser(), content_key(loaded.digest(), run.fingerprint), FILES, overwrite)
-        with folder.claimed() if folder else nullcontext():
-            progress.note(loaded.describe())
-            if folder and (finished := reuse(folder, progress)):
-                return finished
+    chosen = load_settings(LearnSettings, config, settings)
+    check_codebook_is_elsewhere(chosen.codebook, out)
+    with open_workbench(graph, edges, address, cache, progress) as bench:
+        run = LearnRun(bench, chosen)
+
+        def compute(folder: RunFolder | None) -> Result:
             for note in _introduction(run):
-                progress.note(note)
-            if folder and folder.is_same_run:
-                progress.note("Resuming: the steps that were finished are replayed without the model.")
-            with progress.stage("learn the codebook"):
-                for step in run.learn(Store(folder.begin() / "journal.sqlite") if folder else None):
-                    progress.note(step_line(vars(step)))
+                bench.progress.note(note)
+            if folder and folder.is_resumed:
+                bench.progress.note("Resuming: the steps that were finished are replayed without the model.")
+            journal = None
+            if folder:
+                bench.engines.copy_answers_to(work := folder.begin())
+                journal = open_store(work, "journal")
+            with bench.progress.stage("learn the codebook"):
+                for step in run.learn(journal):
+                    bench.progress.note(step_line(vars(step)))
             return collect(run, run.label(), folder)
+
+        return run_once(bench, out, overwrite, run.fingerprint, FILES, compute)
 
 
 def _introduction(run: LearnRun) -> list[str]:

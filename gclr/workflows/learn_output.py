@@ -6,14 +6,17 @@ import numpy as np
 import pyarrow as pa
 
 from gclr.feedback.answers import NO_ANSWER
+from gclr.graph.beliefs import Beliefs
+from gclr.llm.model import note_failures
 from gclr.llm.transcript import TRANSCRIPT, transcript_bytes
 from gclr.report.page import learn_page
-from gclr.runs import SUMMARY, RunFolder, json_bytes
+from gclr.runs import Content, RunFolder, json_bytes
+from gclr.storage import parquet_bytes
 from gclr.verbal.labelling import Labelling
 from gclr.workflows.learn_run import LearnRun
 from gclr.workflows.learn_summary import summarise
-from gclr.workflows.result import ASSIGNMENTS, Result, model_bytes, parquet_bytes
-from gclr.workflows.trace import TRACE, for_some, trace_table
+from gclr.workflows.result import ASSIGNMENTS, Result, model_bytes
+from gclr.workflows.trace import TRACE, for_some, trace_writer
 
 FILES = (ASSIGNMENTS, "codebook.yaml", "history.json", "report.html", "model.safetensors", TRACE, TRANSCRIPT)
 
@@ -22,8 +25,7 @@ def collect(run: LearnRun, labelling: Labelling, folder: RunFolder | None) -> Re
     assignments = _assignments(run, labelling)
     summary, history = summarise(run, labelling, assignments["label"]), [asdict(step) for step in run.steps]
     for model in run.models:
-        if model.usage.failed:
-            run.bench.progress.note(f"Model calls that failed: {model.usage.failed:,}. The last: {model.last_error}")
+        note_failures(model.usage, model.last_error, run.bench.progress)
     if folder is not None:
         tensors = {f"graph/{name}": array for name, array in vars(labelling.graph_model).items()}
         contents = (
@@ -32,10 +34,10 @@ def collect(run: LearnRun, labelling: Labelling, folder: RunFolder | None) -> Re
             json_bytes(history),
             learn_page(summary, history).encode(),
             model_bytes(tensors | ({"option_prior": run.best.predictions.prior} if run.best else {}), "learn"),
-            parquet_bytes(_trace(run, labelling)),
+            _trace(run, labelling),
             transcript_bytes(exchange for model in run.models for exchange in model.history),
         )
-        folder.write(dict(zip(FILES, contents, strict=True)) | {SUMMARY: json_bytes(summary)}, run.bench.progress)
+        folder.finish(contents, summary, run.bench.progress)
     return Result(assignments.to_pandas(), run.codebook, summary, folder.path if folder else None)
 
 
@@ -64,7 +66,7 @@ def _assignments(run: LearnRun, labelling: Labelling) -> pa.Table:
     )
 
 
-def _trace(run: LearnRun, labelling: Labelling) -> pa.Table:
+def _trace(run: LearnRun, labelling: Labelling) -> Content:
     count, said = len(run.graph), labelling.by_llm
     readings = run.enhancer.read(labelling.asked) if said else []
     of_asked = {
@@ -78,4 +80,4 @@ def _trace(run: LearnRun, labelling: Labelling) -> pa.Table:
         for name, (values, kind) in of_asked.items()
     }
     columns |= {"graph_class": labelling.by_graph.argmax(1), "graph_confidence": labelling.by_graph.max(1)}
-    return trace_table(run.graph, labelling.probabilities, columns)
+    return trace_writer(run.graph, Beliefs.of(labelling.probabilities), columns)

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from gclr.codebook import Codebook, Concept, read_codebook
-from gclr.errors import GclrError, first_line
+from gclr.errors import GclrError
 from gclr.feedback.selection import select_nodes
+from gclr.graph.beliefs import Beliefs
 from gclr.llm.model import LanguageModel, Usage
-from gclr.llm.templates import load_templates
-from gclr.settings import LearnSettings
-from gclr.store import Store, content_key
+from gclr.llm.templates import file_contents, load_templates, template_files
+from gclr.settings import SCALING_SETTINGS, LearnSettings
+from gclr.store import Cache, content_key
 from gclr.verbal import PROMPT_TEMPLATES
 from gclr.verbal.descriptions import compose
 from gclr.verbal.enhancer import Enhancer
+from gclr.verbal.example import read_example
 from gclr.verbal.graph_model import GraphModel, links_help
 from gclr.verbal.labelling import Labelling, choose_decider
 from gclr.verbal.optimizer import Optimizer
@@ -26,7 +27,6 @@ from gclr.verbal.terms import class_terms
 from gclr.verbal.training import Candidate, Step, Training, calibration_count
 from gclr.workflows.workbench import Workbench
 
-_MAX_EXAMPLE_CHARACTERS = 20_000
 _COVER_COLUMNS = 32
 _PRIOR_EXAMPLES = 100
 
@@ -47,14 +47,15 @@ class LearnRun:
         examples = [split.fit.nodes[split.fit.classes == index][:_PRIOR_EXAMPLES] for index in range(len(split.names))]
         self._given_codebook = read_codebook(settings.codebook) if settings.codebook else None
         self.prior = adopt_prior(split.names, self._given_codebook, list(map(self.graph.texts, examples)))
-        self._example = _read_example(settings.example) if settings.example else None
-        self._templates = load_templates(PROMPT_TEMPLATES, settings.templates)
+        self.example = read_example(settings.example)
+        self.templates = load_templates(PROMPT_TEMPLATES, settings.templates)
         self.encoder_spec = bench.encoder_spec(settings)
         of_optimizer = settings.model_copy(update={"model": settings.optimizer_model or settings.model})
         self.model_spec, self.optimizer_spec = bench.engines.spec(settings), bench.engines.spec(of_optimizer)
         self.model = self._optimizer_model = bench.engines.model(settings, self.optimizer_spec)
         if self.optimizer_spec != self.model_spec:
             self._optimizer_model = bench.engines.model(of_optimizer, self.model_spec)
+        self.characters = settings.characters_read(bool(self.model_spec and self.model_spec.on_gpu))
         self.steps: list[Step] = []
         self.best: Candidate | None = None
         self.asked_nodes = np.array([], int)
@@ -63,15 +64,14 @@ class LearnRun:
     def fingerprint(self) -> str:
         """The settings, and the content of whatever they name. Hardware is left out, so a run can move."""
         settings, specs = self.settings, (self.encoder_spec, self.model_spec, self.optimizer_spec)
-        files = sorted(settings.templates.glob("*.jinja")) if settings.templates else []
-        unnamed = {"codebook", "example", "templates", "max_replicas"}
+        unnamed = {"codebook", "example", "templates", *SCALING_SETTINGS}
         return content_key(
             "learn",
             settings.model_dump(mode="json", exclude_defaults=True, exclude=unnamed),
             [spec and (spec.name, spec.revision) for spec in specs],
-            [(path.name, path.read_bytes().hex()) for path in files],
+            file_contents(template_files(settings.templates)),
             self._given_codebook and self._given_codebook.to_yaml(),
-            self._example,
+            self.example,
         )
 
     @property
@@ -107,21 +107,21 @@ class LearnRun:
         return 0 if self.model is None else min(self.settings.budget_for(len(self.graph)), len(self._askable))
 
     @property
-    def most_calls(self) -> int:
-        if self.model is None:
-            return 0
+    def call_limits(self) -> tuple[int, int, int]:
+        """The most predictions, summaries of neighbours, and revisions of descriptions."""
         settings, checked = self.settings, calibration_count(self.split.fit, self.split.validation)
         batch, steps = min(settings.batch_size, len(self.split.fit)), self.step_limit
         predictions = checked * (steps + 1) + batch * steps + self.budget
         summaries = checked + min(batch * steps, len(self.split.fit)) + self.budget
         merges = min(2 * batch, len(self.prior.codebook.classes)) if settings.summarizer else 0
-        return (
-            predictions * (1 if settings.reasoning == "none" else 2)
-            + (summaries if settings.context in ("summary", None) else 0)
-            + steps * (2 * batch + merges)
-        )
+        return predictions, summaries if settings.context in ("summary", None) else 0, steps * (2 * batch + merges)
 
-    def learn(self, journal: Store | None = None) -> Iterator[Step]:
+    @property
+    def most_calls(self) -> int:
+        predictions, summaries, revisions = self.call_limits
+        return predictions * (1 + (self.settings.reasoning != "none")) + summaries + revisions if self.model else 0
+
+    def learn(self, journal: Cache | None = None) -> Iterator[Step]:
         """A step that ends is in the journal, so a repeat of the run replays it without a model."""
         if self.model is None:
             return
@@ -129,7 +129,7 @@ class LearnRun:
             model.journal = journal
         assert self._optimizer_model is not None, "the settings allow no optimizer model of `none`"
         terms = self._terms if self.settings.terms else [()] * len(self.prior.codebook.classes)
-        optimizer = Optimizer(self._optimizer_model, self._templates, self.settings, terms)
+        optimizer = Optimizer(self._optimizer_model, self.templates, self.settings, terms)
         roles, guessed = (self.enhancer, self._predictor, optimizer), self._fit_only.argmax(1)
         training = Training(roles, self.settings, self.split.fit, self.split.validation, guessed)
         for step, self.best in training.run(self.prior.codebook):  # noqa: B020
@@ -149,7 +149,7 @@ class LearnRun:
         by_graph = graph_model.probabilities(views, len(self.prior.codebook.classes))
         points = views.diffused[:, :_COVER_COLUMNS]
         self.asked_nodes = asked = select_nodes(
-            settings.query, self.budget, self._askable, by_graph, points, settings.seed
+            settings.query, self.budget, self._askable, Beliefs.of(by_graph), points, settings.seed
         )
         with self.bench.progress.stage("ask the predictor"):
             by_llm = self.predict(asked) if len(asked) else None
@@ -162,20 +162,17 @@ class LearnRun:
     @cached_property
     def enhancer(self) -> Enhancer:
         assert self.model is not None
-        fit, characters = (
-            self.split.fit,
-            self.settings.characters_read(bool(self.model_spec and self.model_spec.on_gpu)),
-        )
+        fit = self.split.fit
         fit_labels = {
             node: self.split.names[index] for node, index in zip(fit.nodes.tolist(), fit.classes, strict=True)
         }
         settings = self.settings.model_copy(update={"context": self.context})
-        return Enhancer(self.graph, self.model, self._templates, settings, characters, fit_labels)
+        return Enhancer(self.graph, self.model, self.templates, settings, self.characters, fit_labels)
 
     @property
     def _predictor(self) -> Predictor:
         assert self.model is not None
-        return Predictor(self.model, self._templates, self.settings, self._example)
+        return Predictor(self.model, self.templates, self.settings, self.example)
 
     @cached_property
     def _askable(self) -> np.ndarray:
@@ -190,13 +187,3 @@ class LearnRun:
     @cached_property
     def _terms(self) -> list[tuple[str, ...]]:
         return class_terms(self.graph, self.split.fit, self._fit_only)
-
-
-def _read_example(path: Path) -> str:
-    try:
-        text = path.read_text("utf-8-sig").replace("\0", " ").strip()
-    except (OSError, UnicodeError) as error:
-        raise GclrError(f"Cannot read the example {path} as UTF-8 text: {first_line(error)}") from error
-    if not 0 < len(text) <= _MAX_EXAMPLE_CHARACTERS:
-        raise GclrError(f"The example {path} must have from 1 to {_MAX_EXAMPLE_CHARACTERS:,} characters.")
-    return text

@@ -9,21 +9,15 @@ import pyarrow as pa
 from sklearn.metrics import f1_score
 
 from gclr.feedback.answers import NO_ANSWER
-from gclr.runs import FORMAT_VERSION, versions
 from gclr.verbal.labelling import Labelling
 from gclr.workflows.learn_run import LearnRun
+from gclr.workflows.result import summary_head
 
 
 def summarise(run: LearnRun, labelling: Labelling, labels: pa.ChunkedArray) -> dict[str, Any]:
-    graph, split, sizes = run.graph, run.split, Counter(labels.to_pylist())
+    split, sizes = run.split, Counter(labels.to_pylist())
     examples = np.bincount(split.learned_from.classes, minlength=len(run.codebook.classes))
-    return {
-        "format_version": FORMAT_VERSION,
-        "command": "learn",
-        "settings": run.settings.model_dump(mode="json"),
-        "versions": versions(),
-        "graph": {"nodes": len(graph), "edges": asdict(graph.edge_counts)},
-        "features": {"encoder": run.encoder_spec and asdict(run.encoder_spec), "encoded": run.bench.texts_encoded},
+    return summary_head("learn", run.settings, run.bench) | {
         "links": {"weight": run.bench.views(run.settings).link_weight, "context": run.context},
         "split": {"fit": len(split.fit), "validation": len(split.validation), "test": len(split.held_out)},
         "classes": [

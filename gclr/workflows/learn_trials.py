@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from gclr.errors import GclrError
 from gclr.runs import json_bytes
 from gclr.settings import LearnSettings, parse
+from gclr.storage import Location, write_whole
 from gclr.sweeps.ranking import Scores, TrialKey
 from gclr.workflows.learn_run import LearnRun
 from gclr.workflows.learn_summary import held_out_scores
@@ -21,7 +21,7 @@ class LearnTrials:
         if rank_by != "validation_accuracy" and not all(len(run.split.held_out) for run in self.runs.values()):
             raise GclrError(f"Ranking by {rank_by} needs held-out labels; mark some rows as test in a `split` column.")
 
-    def run(self, paths: Mapping[TrialKey, Path]) -> dict[TrialKey, str]:
+    def run(self, paths: Mapping[TrialKey, Location]) -> dict[TrialKey, str]:
         """Leave each trial's record at its path, and return the errors of those that failed."""
         errors = {}
         for number, (key, path) in enumerate(paths.items(), 1):
@@ -31,13 +31,12 @@ class LearnTrials:
             except GclrError as error:
                 errors[key] = str(error)
             else:
-                path.with_suffix(".partial").write_bytes(json_bytes(record))
-                path.with_suffix(".partial").replace(path)
+                write_whole(path, json_bytes(record))
             for model in self.runs[key].models:
                 model.history.clear()
         return errors
 
-    def scores(self, paths: Mapping[TrialKey, Path]) -> tuple[Scores, set[TrialKey]]:
+    def scores(self, paths: Mapping[TrialKey, Location]) -> tuple[Scores, set[TrialKey]]:
         """The finished trials' scores. None collapses: a predictor with one answer for all just validates badly."""
         return {key: json.loads(path.read_bytes()) for key, path in paths.items()}, set()
 

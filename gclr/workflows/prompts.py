@@ -10,10 +10,12 @@ from gclr.llm.spec import ModelSpec
 from gclr.llm.tokens import PromptEncoder
 from gclr.llm.transcript import TRANSCRIPT, read_transcript
 from gclr.runs import read_summary
+from gclr.storage import locate
 
 
-def sent_prompts(folder: Path, subject: str | None) -> Iterator[str]:
+def sent_prompts(run: str | Path, subject: str | None) -> Iterator[str]:
     """The exchanges about a node's id, "cluster N" or "class NAME"; by default, about the first node asked."""
+    folder = locate(run)
     llm = read_summary(folder)["llm"]
     if not (folder / TRANSCRIPT).is_file():
         raise GclrError(f"{folder / TRANSCRIPT} is missing.")
@@ -23,7 +25,9 @@ def sent_prompts(folder: Path, subject: str | None) -> Iterator[str]:
     example = next((each for each in history if isinstance(each.request, Choose)), history[0]).subject
     chosen = [exchange for exchange in history if exchange.subject == (subject or example)]
     if not chosen:
-        raise GclrError(f"The model was not asked about {subject!r}. It was asked about {example!r}, for one.")
+        is_sample = llm["answered"] > len({exchange.subject for exchange in history})
+        lacking = "A large run records only some prompts, and none" if is_sample else "The model was not asked"
+        raise GclrError(f"{lacking} about {subject!r}. It was asked about {example!r}, for one.")
     specs = [ModelSpec(**llm[role]) for role in ("model", "optimizer_model") if llm.get(role)]
     encoders = {spec.name: PromptEncoder.of(spec) for spec in specs}
     for exchange in chosen:

@@ -1,22 +1,25 @@
 """What a finished run of any command returns, whether just computed or found in its folder."""
 
-import io
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 import safetensors.numpy
 
 from gclr.codebook import Codebook, Concept
+from gclr.errors import GclrError
 from gclr.llm.model import Usage
 from gclr.progress import Progress
-from gclr.runs import FORMAT_VERSION, SUMMARY, RunFolder, json_bytes
+from gclr.runs import FORMAT_VERSION, SUMMARY, RunFolder, json_bytes, versions
+from gclr.settings import RunSettings
+from gclr.storage import Location, absolute, locate, read_parquet
+from gclr.store import content_key
+from gclr.workflows.workbench import Workbench
 
 ASSIGNMENTS = "assignments.parquet"
 
@@ -26,10 +29,53 @@ class Result:
     assignments: pd.DataFrame
     codebook: Codebook
     summary: dict[str, Any]
-    folder: Path | None
+    folder: Location | None
 
 
-def reuse(folder: RunFolder, progress: Progress) -> Result | None:
+def run_once(
+    bench: Workbench,
+    out: str | Path | None,
+    overwrite: bool,
+    fingerprint: str,
+    file_names: tuple[str, ...],
+    compute: Callable[[RunFolder | None], Result],
+) -> Result:
+    """Compute the result, unless `out` already holds it."""
+    folder = (
+        None
+        if out is None
+        else run_folder(bench, out, overwrite, file_names, content_key(bench.graph.digest(), fingerprint))
+    )
+    with folder.claimed() if folder else nullcontext():
+        bench.progress.note(bench.graph.describe())
+        return (folder and _reuse(folder, bench.progress)) or compute(folder)
+
+
+def run_folder(
+    bench: Workbench, out: str | Path, overwrite: bool, file_names: tuple[str, ...], fingerprint: str
+) -> RunFolder:
+    bench.ray_cluster.check_output(locate(out))
+    return RunFolder(locate(out), fingerprint, file_names, overwrite)
+
+
+def check_codebook_is_elsewhere(codebook: str | None, out: str | Path | None) -> None:
+    if out is not None and codebook == str(absolute(locate(out) / "codebook.yaml")):
+        raise GclrError("This run's codebook.yaml would replace the one that it starts from; choose another --out.")
+
+
+def summary_head(command: str, settings: RunSettings, bench: Workbench) -> dict[str, Any]:
+    encoder = bench.encoder_spec(settings)
+    return {
+        "format_version": FORMAT_VERSION,
+        "command": command,
+        "settings": settings.model_dump(mode="json"),
+        "versions": versions(),
+        "graph": {"nodes": len(bench.graph), "edges": asdict(bench.graph.edge_counts)},
+        "features": {"encoder": encoder and asdict(encoder), "encoded": bench.texts_encoded},
+    }
+
+
+def _reuse(folder: RunFolder, progress: Progress) -> Result | None:
     """The folder's own result, if it is this run's and is whole."""
     edited = folder.users_files()
     if not folder.is_complete or SUMMARY in edited or ASSIGNMENTS in edited:
@@ -37,19 +83,13 @@ def reuse(folder: RunFolder, progress: Progress) -> Result | None:
     progress.note(f"{folder.path} already holds this run; nothing was computed again.")
     summary = _as_reused(json.loads((folder.path / SUMMARY).read_bytes()))
     folder.write({SUMMARY: json_bytes(summary)}, progress)
-    return Result(pd.read_parquet(folder.path / ASSIGNMENTS), codebook_of(summary), summary, folder.path)
+    return Result(read_parquet(folder.path / ASSIGNMENTS).to_pandas(), codebook_of(summary), summary, folder.path)
 
 
 def codebook_of(summary: dict[str, Any]) -> Codebook:
     """The codebook as the run left it; the user may have edited codebook.yaml since."""
     classes = summary["classes"]
     return Codebook(classes=tuple(Concept(name=each["name"], description=each["description"]) for each in classes))
-
-
-def parquet_bytes(table: pa.Table) -> bytes:
-    buffer = io.BytesIO()
-    pq.write_table(table, buffer)
-    return buffer.getvalue()
 
 
 def model_bytes(tensors: Mapping[str, np.ndarray], method: str) -> bytes:

@@ -4,18 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from gclr.errors import GclrError
-from gclr.graph.readers import load_graph
 from gclr.progress import Progress
-from gclr.runs import RunFolder
-from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import parse, read_yaml
 from gclr.store import content_key
 from gclr.sweeps.plan import SweepPlan
 from gclr.workflows.cluster_trials import ClusterTrials
-from gclr.workflows.engines import cache_folder
 from gclr.workflows.learn_trials import LearnTrials
+from gclr.workflows.result import run_folder
 from gclr.workflows.sweep_output import FILES, SweepResult, collect
-from gclr.workflows.workbench import Workbench
+from gclr.workflows.workbench import open_workbench
 
 
 def sweep(
@@ -36,24 +33,23 @@ def sweep(
 
     Other keywords are settings, fixed for every trial. Failed trials are in the result; see its `raise_for_failures`.
     """
-    plan, progress = parse(SweepPlan, read_yaml(Path(file))), progress or Progress()
+    plan = parse(SweepPlan, read_yaml(file))
     if graph is None and plan.graph is None:
         raise GclrError(f"{file} names no graph; add `graph:` to it, or give --graph.")
-    common = plan.settings | (read_yaml(Path(config)) if config else {}) | fixed
+    common = plan.settings | (read_yaml(config) if config else {}) | fixed
     points, seeds = plan.points(fixed), list(dict.fromkeys(plan.seeds if seed is None else [seed]))
     chosen = {(index, each): common | point | {"seed": each} for index, point in enumerate(points) for each in seeds}
-    loaded = load_graph(plan.graph if graph is None else graph, edges, cache=cache_folder(cache))
-    with RayCluster(address) as ray_cluster, Workbench(loaded, ray_cluster, cache_folder(cache), progress) as bench:
+    with open_workbench(plan.graph if graph is None else graph, edges, address, cache, progress) as bench:
         trials = (ClusterTrials if plan.command == "cluster" else LearnTrials)(bench, chosen, plan.ranked_by)
-        ray_cluster.check_output(Path(out))
-        fingerprint = content_key("sweep", loaded.digest(), [run.fingerprint for run in trials.runs.values()])
-        folder = RunFolder(Path(out).expanduser(), fingerprint, FILES, overwrite)
+        fingerprint = content_key("sweep", bench.graph.digest(), [run.fingerprint for run in trials.runs.values()])
+        folder = run_folder(bench, out, overwrite, FILES, fingerprint)
         with folder.claimed():
-            progress.note(loaded.describe())
+            bench.progress.note(bench.graph.describe())
             work = folder.begin()
+            bench.engines.copy_answers_to(work)
             paths = {key: work / f"trial-{key[0]}-{key[1]}" for key in chosen}
             waiting = [key for key, path in paths.items() if not path.exists()]
-            progress.note(_plan(len(points), len(seeds), [trials.runs[key].most_calls for key in waiting]))
+            bench.progress.note(_plan(len(points), len(seeds), [trials.runs[key].most_calls for key in waiting]))
             errors = trials.run({key: paths[key] for key in waiting})
             scores, collapsed = trials.scores({key: path for key, path in paths.items() if key not in errors})
             return collect(bench, folder, plan, common, points, trials.runs, scores, collapsed, errors)

@@ -2,7 +2,6 @@
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -10,7 +9,8 @@ import yaml
 from gclr.errors import GclrError
 from gclr.llm.model import Usage
 from gclr.report.sweep_files import plot_png, results_csv, trials_csv
-from gclr.runs import FORMAT_VERSION, SUMMARY, RunFolder, json_bytes, versions
+from gclr.runs import FORMAT_VERSION, RunFolder, versions
+from gclr.storage import Location
 from gclr.sweeps.plan import SweepPlan
 from gclr.sweeps.ranking import Scores, TrialKey, rank
 from gclr.workflows.cluster_run import ClusterRun
@@ -24,7 +24,7 @@ FILES = ("results.csv", "trials.csv", "plot.png", "best.yaml")
 class SweepResult:
     best: dict[str, Any] | None  # keywords for `cluster`; None if no settings were sound on every seed
     summary: dict[str, Any]
-    folder: Path
+    folder: Location
 
     def raise_for_failures(self) -> None:
         trials = self.summary["trials"]
@@ -79,5 +79,5 @@ def collect(
         else yaml.safe_dump(best, allow_unicode=True)
     )
     contents = (results_csv(summary), trials_csv(summary), plot_png(summary), winner.encode())
-    folder.write(dict(zip(FILES, contents, strict=True)) | {SUMMARY: json_bytes(summary)}, bench.progress)
+    folder.finish(contents, summary, bench.progress)
     return SweepResult(best, summary, folder.path)

@@ -1,7 +1,9 @@
 """What runs on one graph share: Ray, engines, caches, and each stage's result, computed once."""
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -16,27 +18,29 @@ from gclr.feedback.answer_table import AnswerTable, read_answer_table
 from gclr.feedback.finetune import Start
 from gclr.graph.encoder import EncoderSpec, embed, resolve_encoder
 from gclr.graph.graph import Graph
+from gclr.graph.readers import load_graph
 from gclr.graph.views import Views, build_views, node_features
-from gclr.graph.words import count_words
+from gclr.graph.words import word_topics
 from gclr.progress import Progress
+from gclr.runtime.encoder_stream import encode_texts
 from gclr.runtime.ray_cluster import RayCluster
-from gclr.runtime.streams import encode_texts
 from gclr.runtime.trials import Outcome, results_of, run_trials, send_source_of
 from gclr.settings import BUILT_IN_METHODS, ClusterSettings, RunSettings
-from gclr.store import Store
-from gclr.workflows.engines import Engines
+from gclr.storage import Location, locate
+from gclr.store import open_store
+from gclr.workflows.engines import Engines, cache_folder
 
 
 class Workbench:
-    def __init__(self, graph: Graph, ray_cluster: RayCluster, cache: Path, progress: Progress) -> None:
+    def __init__(self, graph: Graph, ray_cluster: RayCluster, cache: Location, progress: Progress) -> None:
         self.graph, self.ray_cluster, self.progress = graph, ray_cluster, progress
         self.texts_encoded = 0
-        self._cache = cache
+        self._vectors = open_store(cache, "features")
         self._features: dict[str | None, np.ndarray] = {}
         self._views: dict[tuple[Any, ...], Views] = {}
         self._counts: dict[tuple[Any, ...], list[Candidate]] = {}
         self._starts: dict[tuple[Any, ...], Outcome[Start]] = {}
-        self._tables: dict[Path, AnswerTable] = {}
+        self._tables: dict[str, AnswerTable] = {}
         self.engines = Engines(ray_cluster, cache, progress)
 
     def __enter__(self) -> Self:
@@ -45,10 +49,11 @@ class Workbench:
     def __exit__(self, *error: Any) -> None:
         self.engines.__exit__(*error)
 
-    def views(self, settings: RunSettings) -> Views:
+    def views(self, settings: RunSettings, also_encode: Sequence[str] = ()) -> Views:
+        """`also_encode` are texts whose vectors will be wanted; encoded now, they need no second load."""
         if (key := _views_key(settings)) not in self._views:
             if settings.encoder not in self._features:
-                self._features[settings.encoder] = self._node_features(settings)
+                self._features[settings.encoder] = self._node_features(settings, also_encode)
             with self.progress.stage("weigh the links"):
                 self._views[key] = build_views(
                     self.graph.adjacency, self._features[settings.encoder], settings.link_weight
@@ -77,7 +82,7 @@ class Workbench:
                     self._starts[key] = Outcome(DiffusionStart.fit(views, k, settings.seed))
         if gnns := {key: each for key, each in missing.items() if each.method != "diffusion"}:
             jobs = [
-                (self.views(each), network_class(each.method), self._k(each), each.epochs, each.seed)
+                (self.views(each), network_class(each.method), self._k(each), each.epochs, each.seed, each.batch_nodes)
                 for each in gnns.values()
             ]
             with self.progress.stage("train the GNN"):
@@ -96,9 +101,9 @@ class Workbench:
             self.engines.release()
         return run_trials(self.ray_cluster, function, jobs, self.progress, on_gpu=on_gpu, **options)
 
-    def answer_table(self, path: Path) -> AnswerTable:
+    def answer_table(self, path: str) -> AnswerTable:
         if path not in self._tables:
-            self._tables[path] = read_answer_table(path, self.graph)
+            self._tables[path] = read_answer_table(locate(path), self.graph)
         return replace(self._tables[path], met={})
 
     def encoder_spec(self, settings: RunSettings) -> EncoderSpec | None:
@@ -106,23 +111,52 @@ class Workbench:
             return None
         return resolve_encoder(settings.encoder, self.ray_cluster.uses_gpus(settings.device))
 
-    def _node_features(self, settings: RunSettings) -> np.ndarray:
+    def vectors(
+        self, settings: RunSettings, nodes: Sequence[int] | np.ndarray, more: Sequence[str]
+    ) -> np.ndarray | None:
+        """The encoder's, if there is one, of these nodes and then of `more` texts."""
+        if (spec := self.encoder_spec(settings)) is None:
+            return None
+        self.engines.release()
+        on_gpu, texts = self.ray_cluster.uses_gpus(settings.device), itertools.chain(self.graph.text.of(nodes), more)
+        stream = functools.partial(encode_texts, self.ray_cluster, on_gpu, settings.max_replicas, self.progress)
+        vectors, encoded = embed(texts, len(nodes) + len(more), spec, stream, self._vectors, self.progress)
+        self.texts_encoded += encoded
+        return vectors
+
+    def _node_features(self, settings: RunSettings, also_encode: Sequence[str]) -> np.ndarray:
         if settings.encoder is None and self.graph.embedding is not None:
-            return node_features(None, self.graph.embedding)
-        texts, vectors = self.graph.texts(), None
+            return node_features(self.graph.embedding)
         with self.progress.stage("encode the texts"):
-            if (spec := self.encoder_spec(settings)) is not None:
-                self.engines.release()
-                stream = functools.partial(encode_texts, self.ray_cluster, self.ray_cluster.uses_gpus(settings.device))
-                vectors, encoded = embed(texts, spec, stream, Store(self._cache / "features.sqlite"), self.progress)
-                self.texts_encoded += encoded
-            return node_features(count_words(texts), vectors)
+            vectors = self.vectors(settings, range(len(self.graph)), also_encode)
+            return node_features(
+                *([] if vectors is None else [vectors[: len(self.graph)]]), word_topics(self.graph.text)
+            )
 
     def _k(self, settings: ClusterSettings) -> int:
         return settings.k or self.cluster_counts(settings)[0].k
 
     def _start_key(self, settings: ClusterSettings) -> tuple[Any, ...]:
-        return (*_views_key(settings), settings.method, self._k(settings), settings.epochs, settings.seed)
+        return (
+            *_views_key(settings),
+            settings.method,
+            self._k(settings),
+            settings.epochs,
+            settings.seed,
+            settings.batch_nodes,
+        )
+
+
+@contextmanager
+def open_workbench(
+    graph: Any, edges: Any, address: str | None, cache: str | Path | None, progress: Progress | None
+) -> Iterator[Workbench]:
+    """From the arguments that all commands take."""
+    progress, folder = progress or Progress(), cache_folder(cache)
+    with progress.stage("read the graph"):
+        loaded = load_graph(graph, edges, cache=folder)
+    with RayCluster(address) as ray_cluster, Workbench(loaded, ray_cluster, folder, progress) as bench:
+        yield bench
 
 
 def _views_key(settings: RunSettings) -> tuple[Any, ...]:

@@ -43,9 +43,9 @@ class DinkNet(ClusterNetwork):
         optimiser = torch.optim.Adam(self.parameters(), lr=self.learning_rate)
         for _ in range(epochs - epochs // 10):
             optimiser.zero_grad()
-            self._discrimination_loss(graph).backward()
+            self._discrimination_loss(graph.batch()).backward()
             optimiser.step()
-        points = self._embed(graph).numpy(force=True)
+        points = self._embed(graph.batch()).numpy(force=True)
         runs = [kmeans(points, len(self.centres), int(seed)) for seed in torch.randint(2**31, (_RESTARTS,))]
         centres, _ = min(runs, key=lambda run: ((points - run[0][run[1]]) ** 2).sum())
         self.centres.data = functional.normalize(torch.from_numpy(centres)).to(self.centres)

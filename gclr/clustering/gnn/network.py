@@ -1,5 +1,6 @@
 """What a clustering network must provide, and what it is given."""
 
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,21 +9,54 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
+from gclr.clustering.gnn.sampling import NODES_PER_ROOT, with_surroundings
 from gclr.graph.diffusion import normalised, sparse_tensor
 from gclr.graph.linalg import tensor
 
 
 @dataclass
 class GraphTensors:
-    x: Tensor  # [N, F] features
-    adjacency: Tensor  # [N, N] sparse CSR, symmetric, without self-loops
-    normalised: Tensor  # Â, sparse CSR: pass it to GCNConv(normalize=False)
-    degree: Tensor  # [N]
+    """Each tensor is made on first use, so a graph that is only drawn from in batches never fills the device."""
 
-    @classmethod
-    def of(cls, features: np.ndarray, adjacency: sp.csr_array) -> "GraphTensors":
-        degree = tensor(adjacency.sum(1).astype(np.float32))
-        return cls(tensor(features), sparse_tensor(adjacency), sparse_tensor(normalised(adjacency)), degree)
+    features: np.ndarray
+    links: sp.csr_array
+    batch_nodes: int = sys.maxsize
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def batch(self) -> "GraphTensors":
+        """The graph for one training step: all of it or, if it is large, a random part."""
+        if len(self) <= self.batch_nodes:
+            return self
+        return self.around(_random().choice(len(self), self.batch_nodes // NODES_PER_ROOT, replace=False))[0]
+
+    def around(self, nodes: np.ndarray) -> tuple["GraphTensors", Tensor]:
+        """A batch that holds these nodes, and their rows in it."""
+        if len(self) <= self.batch_nodes:
+            return self, tensor(nodes)
+        roots, rows = np.unique(nodes, return_inverse=True)
+        kept = with_surroundings(self.links, roots, self.batch_nodes, _random())
+        return GraphTensors(self.features[kept], self.links[kept][:, kept].sorted_indices()), tensor(rows)
+
+    @cached_property
+    def x(self) -> Tensor:
+        """[N, F] features."""
+        return tensor(self.features)
+
+    @cached_property
+    def adjacency(self) -> Tensor:
+        """[N, N] sparse CSR, symmetric, without self-loops."""
+        return sparse_tensor(self.links)
+
+    @cached_property
+    def normalised(self) -> Tensor:
+        """Â, sparse CSR: pass it to GCNConv(normalize=False)."""
+        return sparse_tensor(normalised(self.links))
+
+    @cached_property
+    def degree(self) -> Tensor:
+        return tensor(self.links.sum(1).astype(np.float32))
 
     @cached_property
     def edge_index(self) -> Tensor:
@@ -54,5 +88,11 @@ class ClusterNetwork(nn.Module):
         optimiser = torch.optim.Adam(self.parameters(), lr=self.learning_rate, weight_decay=self.weight_decay)
         for _ in range(epochs):
             optimiser.zero_grad()
-            self.loss(graph, self(graph)).backward()
+            batch = graph.batch()
+            self.loss(batch, self(batch)).backward()
             optimiser.step()
+
+
+def _random() -> np.random.Generator:
+    """Drawn from torch's generator, which the caller has seeded."""
+    return np.random.default_rng(int(torch.randint(2**62, ())))

@@ -10,9 +10,10 @@ import torch
 from gclr.clustering.gnn.network import ClusterNetwork, GraphTensors
 from gclr.errors import GclrError
 from gclr.feedback.ensemble import Member
-from gclr.feedback.finetune import Objective, Weights
-from gclr.graph.linalg import tensor
+from gclr.feedback.finetune import KEPT_CLUSTERS, Objective, Weights
+from gclr.graph.beliefs import Beliefs
 from gclr.graph.views import Views
+from gclr.hardware import sparse_device
 
 _FEWEST_TUNING_STEPS, _MOST_TUNING_STEPS = 10, 50
 
@@ -22,47 +23,59 @@ class GnnStart:
     network_class: type[ClusterNetwork]
     cluster_count: int
     weights: Weights
+    batch_nodes: int
 
     @classmethod
     def fit(
-        cls, views: Views, network_class: type[ClusterNetwork], cluster_count: int, epochs: int, seed: int
+        cls,
+        views: Views,
+        network_class: type[ClusterNetwork],
+        cluster_count: int,
+        epochs: int,
+        seed: int,
+        batch_nodes: int,
     ) -> "GnnStart":
-        graph = _tensors(views)
+        graph = _tensors(views, batch_nodes)
         with _seeded(seed):
-            network = network_class(graph.x.shape[1], cluster_count).to(graph.x.device)
-            if (shape := tuple(network(graph).shape)) != (len(graph.x), cluster_count):
+            network, batch = network_class(graph.features.shape[1], cluster_count).to(sparse_device()), graph.batch()
+            if (shape := tuple(network(batch).shape)) != (len(batch), cluster_count):
                 raise GclrError(f"{network_class.__name__} must give [nodes, clusters] logits, not {list(shape)}.")
             network.pretrain(graph, epochs)
-        return cls(network_class, cluster_count, _weights(network))
+        return cls(network_class, cluster_count, _weights(network), batch_nodes)
 
-    def probabilities(self, views: Views, weights: Weights) -> np.ndarray:
-        graph = _tensors(views)
+    def beliefs(self, views: Views, *members: Weights) -> Beliefs:
+        """On the whole graph at once: without gradients, that takes a fraction of the memory of training."""
+        graph = _tensors(views, self.batch_nodes)
         with _seeded(0), torch.no_grad():
-            return self._network(graph, weights).eval()(graph).softmax(1).numpy(force=True)
+            total = np.zeros((len(graph), self.cluster_count), np.float32)
+            for weights in members:
+                total += self._network(graph, weights).eval()(graph).softmax(1).numpy(force=True)
+        return Beliefs.collect(lambda rows: total[rows] / len(members), len(graph), self.cluster_count, KEPT_CLUSTERS)
 
     def tune(self, views: Views, objective: Objective, member: Member, own_loss: bool) -> Weights:
         """A network soon learns wrong answers by heart, so the less they weigh, the sooner it stops."""
-        graph, nodes = _tensors(views), tensor(objective.nodes)
+        graph = _tensors(views, self.batch_nodes)
         share = member.alpha / max(member.alpha + member.beta, 1e-9)
         with _seeded(member.seed):
             network = self._network(graph, self.weights)
             optimiser = torch.optim.Adam(network.parameters(), lr=network.learning_rate)
             for _ in range(max(_FEWEST_TUNING_STEPS, round(_MOST_TUNING_STEPS * share**3))):
                 optimiser.zero_grad()
-                logits = network(graph)
-                (objective.value(logits[nodes]) + (network.loss(graph, logits) if own_loss else 0)).backward()
+                batch, rows = graph.around(objective.nodes)
+                logits = network(batch)
+                (objective.value(logits[rows]) + (network.loss(batch, logits) if own_loss else 0)).backward()
                 optimiser.step()
         return _weights(network)
 
     def _network(self, graph: GraphTensors, weights: Weights) -> ClusterNetwork:
-        network = self.network_class(graph.x.shape[1], self.cluster_count)
+        network = self.network_class(graph.features.shape[1], self.cluster_count)
         network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-        return network.to(graph.x.device)
+        return network.to(sparse_device())
 
 
-def _tensors(views: Views) -> GraphTensors:
+def _tensors(views: Views, batch_nodes: int) -> GraphTensors:
     """Fully trusted links are used bare, as in the paper."""
-    return GraphTensors.of(views.features, views.links if views.link_weight == 1 else views.blended)
+    return GraphTensors(views.features, views.links if views.link_weight == 1 else views.blended, batch_nodes)
 
 
 def _weights(network: ClusterNetwork) -> Weights:

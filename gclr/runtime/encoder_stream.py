@@ -1,7 +1,5 @@
 """Stream texts through sentence encoders with Ray Data."""
 
-import logging
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,6 +8,8 @@ import pyarrow as pa
 
 from gclr.errors import GclrError, first_line
 from gclr.graph.encoder import EncoderSpec, SentenceEncoder
+from gclr.progress import Progress
+from gclr.runtime.part_stream import quieten_ray_data
 from gclr.runtime.ray_cluster import RayCluster, hide_gpus, use_all_cores
 
 _TEXTS_PER_BLOCK = 256
@@ -34,20 +34,25 @@ class _EncodeBlock:
 
 
 def encode_texts(
-    ray_cluster: RayCluster, on_gpu: bool, spec: EncoderSpec, texts: Sequence[str]
+    ray_cluster: RayCluster,
+    on_gpu: bool,
+    max_replicas: int,
+    progress: Progress,
+    spec: EncoderSpec,
+    texts: Sequence[str],
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    ray_cluster.connect()
+    ray_cluster.wait_for_one(on_gpu, f"The encoder {spec.name}", progress)
     import ray.data
 
-    _silence(ray.data.DataContext.get_current())
+    quieten_ray_data()
     table = pa.table({"position": np.arange(len(texts)), "text": pa.array(texts, pa.large_string())})
     blocks = [table.slice(at, _TEXTS_PER_BLOCK) for at in range(0, len(table), _TEXTS_PER_BLOCK)]
     # On one machine, one encoder on all cores is as fast as one a core, and loads once.
     whole_machine = not on_gpu and not ray_cluster.attached
-    workers = 1 if whole_machine else max(1, min(len(blocks) // 4, ray_cluster.total("GPU" if on_gpu else "CPU")))
+    most = max(ray_cluster.total("GPU" if on_gpu else "CPU"), max_replicas)
+    workers = 1 if whole_machine else max(1, min(len(blocks) // 4, most))
     # On a cluster, machines come and go. Here a crash would only repeat, and Ray prints a notice about restarts.
     restarts: dict[str, Any] = {} if ray_cluster.attached else {"max_restarts": 0}
-    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # until Ray 2.64, which we do not allow
     vectors = ray.data.from_arrow(blocks).map_batches(
         _EncodeBlock,
         fn_constructor_args=(spec, on_gpu, whole_machine),
@@ -66,9 +71,3 @@ def encode_texts(
         raise GclrError(
             f"The encoder {spec.name} failed: {first_line(getattr(error, 'cause', None) or error)}"
         ) from error
-
-
-def _silence(context: Any) -> None:
-    context.enable_progress_bars = False
-    context.print_on_execution_start = False
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)

@@ -1,0 +1,90 @@
+"""Time, memory and accuracy of `cluster` and `label` on generated graphs of growing size, with simulated answers."""
+
+import argparse
+import json
+import multiprocessing
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+import scipy.sparse as sp
+
+from benchmarks.generated import planted_graph
+from benchmarks.harness import print_header, print_row
+from gclr.codebook import Codebook, Concept
+
+_FEW, _MANY = 10, 300
+_CASES = {
+    "cluster": (_FEW, ["cluster", "-k", str(_FEW)]),
+    "label": (_FEW, ["label", "--hide-labels"]),
+    "label-many": (_MANY, ["label", "--hide-labels"]),
+    "dmon": (_FEW, ["cluster", "-k", str(_FEW), "--method", "dmon", "--set", "members=1"]),
+}
+
+
+def write_graph(folder: Path, nodes: int, classes: int) -> None:
+    """Ten links a node. The answers are the planted classes; a class is described by three of its own words."""
+    graph = planted_graph(nodes, classes, links_per_node=10)
+    ids, links = pa.array(graph.ids), sp.triu(graph.adjacency)
+    folder.mkdir(parents=True)
+    pq.write_table(pa.table({"id": ids, "text": graph.texts(), "label": graph.given_labels}), folder / "nodes.parquet")
+    pq.write_table(pa.table({"src": ids.take(links.row), "dst": ids.take(links.col)}), folder / "edges.parquet")
+    pq.write_table(pa.table({"id": ids, "label": graph.given_labels}), folder / "answers.parquet")
+    described = (
+        Concept(name=f"class {at}", description=f"class{at}w0, class{at}w1, class{at}w2") for at in range(classes)
+    )
+    (folder / "codebook.yaml").write_text(Codebook(classes=tuple(described)).to_yaml())
+
+
+def watch(command: list[str]) -> tuple[float, int]:
+    """Its seconds, and the most memory that it and its descendants held together; a shared page counts once."""
+    started, peak = time.perf_counter(), 0
+    with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            held = 0
+            with suppress(psutil.Error):
+                for each in [process, *process.children(recursive=True)]:
+                    with suppress(psutil.Error):
+                        held += each.memory_full_info().pss
+            peak = max(peak, held)
+            time.sleep(0.5)
+    if process.returncode:
+        raise SystemExit(f"{' '.join(command)} failed")
+    return time.perf_counter() - started, peak
+
+
+def main() -> None:
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("--nodes", type=int, nargs="+", default=[100_000, 1_000_000])
+    options.add_argument("--cases", nargs="+", choices=_CASES, default=["cluster", "label", "label-many"])
+    options.add_argument("--folder", type=Path, help="Keep the graphs and runs here.")
+    arguments = options.parse_args()
+
+    print_header("Case", "Classes", "Nodes", "Seconds", "Times the first", "Peak, GB", "Accuracy / NMI")
+    with tempfile.TemporaryDirectory() as scratch:
+        for case in arguments.cases:
+            (classes, (command, *chosen)), first = _CASES[case], None
+            for nodes in arguments.nodes:
+                graph = (arguments.folder or Path(scratch)) / f"{nodes}-{classes}"
+                if not graph.exists():
+                    with multiprocessing.Pool(1) as other_process:  # which gives its memory back
+                        other_process.apply(write_graph, (graph, nodes, classes))
+                shared = ["--encoder", "tfidf", "--answers", graph / "answers.parquet", "--budget", 1000, "--overwrite"]
+                shared += ["--out", graph / case, *["--codebook", graph / "codebook.yaml"] * (command == "label")]
+                seconds, peak = watch([sys.executable, "-m", "gclr", command, *map(str, [graph, *chosen, *shared])])
+                metrics, first = json.loads((graph / case / "summary.json").read_text())["metrics"], first or seconds
+                scores = metrics.get("final", metrics)
+                figures = (f"{seconds:.0f}", f"{seconds / first:.1f}", f"{peak / 1e9:.1f}")
+                print_row(
+                    case, classes, f"{nodes:,}", *figures, f"{100 * scores['accuracy']:.1f} / {100 * scores['nmi']:.1f}"
+                )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""Each node's likeliest classes. With many classes, this takes the place of a nodes × classes matrix."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from gclr.graph.linalg import row_blocks
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    classes: np.ndarray  # [nodes, kept], the likeliest first
+    probabilities: np.ndarray  # [nodes, kept]; they need not sum to 1, if classes were left out
+    class_count: int
+
+    @classmethod
+    def collect(cls, rows: Callable[[slice], np.ndarray], node_count: int, class_count: int, kept: int) -> "Beliefs":
+        """`rows` gives the probabilities of all classes, for one block of nodes at a time."""
+        shape = (node_count, min(kept, class_count))
+        beliefs = cls(np.empty(shape, np.int16), np.empty(shape, np.float32), class_count)
+        for block in row_blocks(node_count, class_count):
+            beliefs.put(block, rows(block))
+        return beliefs
+
+    @classmethod
+    def of(cls, probabilities: np.ndarray) -> "Beliefs":
+        return cls.collect(probabilities.__getitem__, len(probabilities), *[probabilities.shape[1]] * 2)
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def __getitem__(self, nodes: np.ndarray | slice) -> np.ndarray:
+        """[nodes, classes], with 0 for the classes left out."""
+        classes = self.classes[nodes]
+        rows = np.zeros((len(classes), self.class_count), np.float32)
+        np.put_along_axis(rows, classes, self.probabilities[nodes], axis=1)
+        return rows
+
+    @property
+    def best(self) -> np.ndarray:
+        return self.classes[:, 0].astype(np.int64)
+
+    @property
+    def confidence(self) -> np.ndarray:
+        return self.probabilities[:, 0]
+
+    def put(self, nodes: np.ndarray | slice, rows: np.ndarray) -> None:
+        ranked = likeliest(rows, self.classes.shape[1])
+        self.classes[nodes], self.probabilities[nodes] = ranked, np.take_along_axis(rows, ranked, axis=1)
+
+    def with_neighbours(self, adjacency: sp.csr_array, share: float) -> "Beliefs":
+        """Each node's probabilities mixed with the weighted mean of its neighbours', if it has any."""
+        node_count, kept = self.classes.shape
+        starts = np.arange(0, self.classes.size + 1, kept)
+        own = sp.csr_array((self.probabilities.ravel(), self.classes.ravel(), starts), (node_count, self.class_count))
+
+        def mixed(block: slice) -> np.ndarray:
+            links = adjacency[block]
+            degree, around = links.sum(1)[:, None], (links @ own).toarray()
+            return np.where(degree > 0, (1 - share) * self[block] + share * around / degree.clip(1e-9), self[block])
+
+        return Beliefs.collect(mixed, node_count, self.class_count, kept)
+
+
+def likeliest(rows: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's `count` highest values, the highest first."""
+    if count >= rows.shape[1]:
+        return np.argsort(-rows, axis=1, kind="stable")
+    top = np.sort(np.argpartition(-rows, count, axis=1)[:, :count], axis=1)
+    return np.take_along_axis(top, np.argsort(-np.take_along_axis(rows, top, axis=1), axis=1, kind="stable"), axis=1)

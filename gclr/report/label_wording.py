@@ -1,0 +1,42 @@
+"""A label run's summary in plain words and a small table, the same in the terminal and on the page."""
+
+from typing import Any
+
+from gclr.report.wording import calls_line
+
+_SCORES = {
+    "start_accuracy": "Before answers",
+    "answer_accuracy": "Answers right",
+    "accuracy": "Accuracy",
+    "f1": "Macro-F1",
+    "nmi": "NMI",
+}
+
+
+def findings(summary: dict[str, Any]) -> list[str]:
+    llm, lines = summary["llm"], []
+    if summary["graph"]["edges"]["kept"] and summary["links"]["weight"] == 0:
+        lines.append("The links did not sharpen the groups in the text, so they got little say.")
+    if llm["asked"]:
+        lines += [calls_line(llm), summary["trust"]["verdict"]]
+    else:
+        labels = " and the given labels" if summary["given"] else ""
+        lines.append(f"No node was asked about: the codebook's wording{labels} taught the graph model.")
+    if summary["unlabelled"]:
+        kept = (summary["metrics"] or {}).get("kept_accuracy")
+        lines.append(
+            f"{summary['unlabelled']:,} nodes are below the confidence of {summary['settings']['min_confidence']:g} "
+            "and have no label; their best guess is in predicted_label."
+            + ("" if kept is None else f" Of the others, {kept:.1%} are right.")
+        )
+    return lines
+
+
+def score_rows(summary: dict[str, Any]) -> list[list[str]]:
+    """Against the hidden labels, in percent. Empty if there are none."""
+    known = {
+        title: value for name, title in _SCORES.items() if (value := (summary["metrics"] or {}).get(name)) is not None
+    }
+    return (
+        [["Scores, %", *known], ["Hidden labels", *(f"{100 * value:.1f}" for value in known.values())]] if known else []
+    )

@@ -1,0 +1,80 @@
+"""Stream row groups of Parquet through a function that waits on the engines, with Ray Data."""
+
+import logging
+import math
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from gclr.errors import GclrError, first_line
+
+_CALLS_PER_ACTOR = 16
+
+
+class _Apply:
+    def __init__(self, function: Callable[[pa.Table], dict[str, Any]], environment: dict[str, str]) -> None:
+        os.environ.update(environment)
+        self._function = function
+
+    def __call__(self, rows: pa.Table) -> pa.Table:
+        try:
+            return pa.Table.from_pylist([self._function(rows)])
+        except (GclrError, OSError) as error:  # as a value: raised, it would reach the driver without its reason
+            return pa.table({"error": [str(error)]})
+
+
+def stream_row_groups(
+    groups: Sequence[tuple[Path, int]], function: Callable[[pa.Table], dict[str, Any]], at_once: int
+) -> Iterator[dict[str, Any]]:
+    """What `function` reports of each row group, in any order. Only `at_once` groups are read at any time.
+
+    The actors do little but wait. They stay on the driver's node, where the cache is, and keep no GPU node up.
+    """
+    import ray.data
+
+    from gclr.runtime.placement import beside_the_driver
+    from gclr.runtime.row_groups import RowGroups
+
+    quieten_ray_data()
+    actors = math.ceil(min(at_once, len(groups)) / _CALLS_PER_ACTOR)
+    each = math.ceil(at_once / actors)
+    pool = ray.data.ActorPoolStrategy(
+        size=actors,
+        max_tasks_in_flight_per_actor=each,
+        max_concurrent_calls_per_actor=each,
+        enable_true_multi_threading=True,
+    )
+    # As an argument: Ray's dashboard and logs would show a runtime environment, keys and all.
+    buckets = {name: value for name, value in os.environ.items() if name.startswith(("AWS_", "GOOGLE_", "AZURE_"))}
+    place: dict[str, Any] = {"num_cpus": 0, "label_selector": beside_the_driver()}
+    reports = ray.data.read_datasource(RowGroups(groups), override_num_blocks=len(groups), **place).map_batches(
+        _Apply,
+        fn_constructor_args=(function, buckets),
+        batch_size=None,
+        batch_format="pyarrow",
+        compute=pool,
+        max_restarts=0,
+        **place,
+    )
+    try:
+        for block in reports.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+            for report in block.to_pylist():
+                if "error" in report:
+                    raise GclrError(report["error"])
+                yield report
+    except ray.exceptions.RayError as error:
+        raise GclrError(f"The stream failed: {first_line(getattr(error, 'cause', None) or error)}") from error
+
+
+def quieten_ray_data() -> None:
+    import ray.data
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # until Ray 2.64, which we do not allow

@@ -1,0 +1,85 @@
+"""Whether a cluster has, or will get, a machine for a piece of work. Ray itself would wait for one for ever."""
+
+import json
+import time
+from dataclasses import dataclass
+
+import ray
+from ray.autoscaler.v2.sdk import get_cluster_status
+from ray.experimental import internal_kv
+
+from gclr.errors import GclrError
+from gclr.progress import Progress
+
+LAUNCH_DEADLINE_SECONDS = 3600  # even scarce spot machines come within that
+_QUIET_SECONDS = 30  # several rounds of any autoscaler
+
+
+@dataclass(frozen=True)
+class Shape:
+    count: int
+    resource: str = "GPU"
+    on_one_node: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.count} {self.resource}" + f"s{' on one node' * self.on_one_node}" * (self.count > 1)
+
+    @property
+    def bundles(self) -> list[dict[str, float]]:
+        return [{self.resource: 1}] * self.count
+
+    @property
+    def strategy(self) -> str:
+        return "STRICT_PACK" if self.on_one_node else "PACK"
+
+    def most(self) -> int:
+        """What the nodes that are up could give it, once other work has left them."""
+        amounts = [int(node["Resources"].get(self.resource, 0)) for node in ray.nodes() if node["Alive"]]
+        return max(amounts) if self.on_one_node else sum(amounts)
+
+    def fits(self) -> bool:
+        return self.most() >= self.count
+
+
+def wait_for_room(shape: Shape, what: str, can_grow: bool, progress: Progress) -> None:
+    """A cluster does not tell which nodes it could add. So ask for the shape, and see if its autoscaler responds."""
+    if shape.fits():
+        return
+    lacking = f"{what} needs {shape}, and the most that Ray has is {shape.most()}"
+    if not can_grow:
+        raise GclrError(f"{lacking}.")
+    request = ray.util.placement_group(shape.bundles, shape.strategy)
+    began = active = time.monotonic()
+    last_failure = None
+    try:
+        with progress.stage(f"wait for a node with {shape}"):
+            while not shape.fits():
+                launching, failure = _launches()
+                active = time.monotonic() if launching else active
+                if failure and not last_failure:
+                    progress.note(f"A node did not start, and the autoscaler goes on trying: {failure}")
+                last_failure = failure or last_failure
+                if time.monotonic() - active > _QUIET_SECONDS and not last_failure:
+                    raise GclrError(
+                        f"{lacking}. No such node is being added: the cluster has no node type that large, "
+                        "is at its max_workers, or does not autoscale."
+                    )
+                if time.monotonic() - began > LAUNCH_DEADLINE_SECONDS:
+                    raise GclrError(f"{lacking}. No such node came within an hour. {last_failure or ''}")
+                time.sleep(1)
+    finally:
+        ray.util.remove_placement_group(request)
+
+
+def beside_the_driver() -> dict[str, str]:
+    """A label selector. Workers may be spot machines, and do not see the driver's files."""
+    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+
+
+def _launches() -> tuple[bool, str | None]:
+    """Whether any node is on its way, and why the latest launch failed, if it did."""
+    status = get_cluster_status(ray.get_runtime_context().gcs_address)
+    # The autoscaler of version 1 reports elsewhere.
+    older = json.loads(internal_kv._internal_kv_get("__autoscaling_status") or "{}").get("autoscaler_report", {})
+    pending = [status.pending_launches, status.pending_nodes, older.get("pending_launches"), older.get("pending_nodes")]
+    return any(pending), next((each.details or "no reason was given" for each in status.failed_launches), None)

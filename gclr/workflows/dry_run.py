@@ -1,0 +1,84 @@
+"""`--dry-run`: the calls, tokens and memory that a run would take. Only the model's tokenizer is loaded."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from gclr.errors import GclrError, first_line
+from gclr.llm.requests import RowError
+from gclr.llm.sizes import model_sizes
+from gclr.llm.spec import ModelSpec
+from gclr.llm.tokens import PromptEncoder
+from gclr.progress import Progress
+from gclr.report.forecast import EngineSize, Forecast, Step
+from gclr.settings import ClusterSettings, LabelSettings, LearnSettings, RunSettings, load_settings
+from gclr.workflows.cluster_run import ClusterRun
+from gclr.workflows.label_run import LabelRun
+from gclr.workflows.learn_run import LearnRun
+from gclr.workflows.sample_prompts import Calls, cluster_calls, label_calls, learn_calls
+from gclr.workflows.workbench import Workbench, open_workbench
+
+_COMMANDS: dict[str, Any] = {
+    "cluster": (ClusterSettings, ClusterRun, cluster_calls),
+    "learn": (LearnSettings, LearnRun, learn_calls),
+    "label": (LabelSettings, LabelRun, label_calls),
+}
+_CHARACTERS_PER_TOKEN = 4
+# Fitted to the peaks that benchmarks/scale.py measures.
+_BASE_BYTES, _BYTES_PER_NODE, _BYTES_PER_EDGE = 2e9, 4000, 100
+_ENCODER_COLUMNS = 384
+
+
+def dry_run(
+    command: str,
+    graph: Any,
+    edges: Any = None,
+    *,
+    config: str | Path | None = None,
+    address: str | None = None,
+    cache: str | Path | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Forecast:
+    """What `cluster`, `learn` or `label` would take with these arguments."""
+    if command not in _COMMANDS:
+        raise GclrError(f"There is a dry run of {', '.join(_COMMANDS)}, but not of {command!r}.")
+    settings_class, run_class, calls_of = _COMMANDS[command]
+    chosen = load_settings(settings_class, config, settings)
+    with open_workbench(graph, edges, address, cache, progress) as bench:
+        run = run_class(bench, chosen)
+        bench.progress.note(bench.graph.describe())
+        steps, engines = [], []
+        if run.model_spec:
+            specs = dict.fromkeys([run.model_spec, getattr(run, "optimizer_spec", run.model_spec)])
+            try:
+                encoder = PromptEncoder.of(run.model_spec)
+                steps = [_step(encoder, calls) for calls in calls_of(run) if calls.count]
+                engines = [_engine(spec, steps, chosen) for spec in specs if steps]
+            except (OSError, ValueError, RowError) as error:
+                raise GclrError(f"Cannot use the model {run.model_spec.name}: {first_line(error)}") from error
+        to_encode = len(bench.graph) if run.encoder_spec else 0
+        return Forecast(
+            run.budget, steps, to_encode, _driver_bytes(bench, to_encode), psutil.virtual_memory().total, engines
+        )
+
+
+def _step(encoder: PromptEncoder, calls: Calls) -> Step:
+    read = np.mean([encoder.count(prompt) for prompt in calls.prompts]) + calls.added_characters / _CHARACTERS_PER_TOKEN
+    written = calls.written_characters / _CHARACTERS_PER_TOKEN
+    return Step(calls.what, calls.count, math.ceil(calls.count * read), math.ceil(calls.count * written))
+
+
+def _engine(spec: ModelSpec, steps: list[Step], settings: RunSettings) -> EngineSize:
+    weights, per_token = model_sizes(spec)
+    tokens = max((step.prompt_tokens + step.output_tokens) // step.calls for step in steps)
+    return EngineSize(spec.name, weights, per_token * tokens, spec.shards if spec.on_gpu else 0, settings.max_replicas)
+
+
+def _driver_bytes(bench: Workbench, texts_to_encode: int) -> int:
+    graph = bench.graph
+    vectors = 4 * _ENCODER_COLUMNS * texts_to_encode + (0 if graph.embedding is None else graph.embedding.nbytes)
+    return int(_BASE_BYTES + _BYTES_PER_NODE * len(graph) + _BYTES_PER_EDGE * graph.edge_counts.kept + vectors)

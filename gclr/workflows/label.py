@@ -1,0 +1,45 @@
+"""`gclr label`: ask about the most useful nodes, then let the graph model label them all."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from gclr.progress import Progress
+from gclr.runs import RunFolder
+from gclr.settings import LabelSettings, load_settings
+from gclr.workflows.label_output import FILES, collect
+from gclr.workflows.label_run import LabelRun
+from gclr.workflows.result import Result, check_codebook_is_elsewhere, run_once
+from gclr.workflows.workbench import open_workbench
+
+
+def label(
+    graph: Any,
+    edges: Any = None,
+    *,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    config: str | Path | None = None,
+    address: str | None = None,
+    cache: str | Path | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Result:
+    """Give every node a class of a codebook, and a confidence.
+
+    `graph` and the named keywords are as for `gclr.cluster`. Other keywords are settings, of which
+    `codebook="codebook.yaml"` is required. Nothing is kept unless `out` is given.
+    """
+    chosen = load_settings(LabelSettings, config, settings)
+    check_codebook_is_elsewhere(chosen.codebook, out)
+    with open_workbench(graph, edges, address, cache, progress) as bench:
+        run = LabelRun(bench, chosen)
+
+        def compute(folder: RunFolder | None) -> Result:
+            for note in run.introduction():
+                bench.progress.note(note)
+            with tempfile.TemporaryDirectory(prefix="gclr-") as scratch:
+                asking = run.ask(folder.begin() if folder else Path(scratch))
+            return collect(run, asking, run.decide(asking), folder)
+
+        return run_once(bench, out, overwrite, run.fingerprint, FILES, compute)

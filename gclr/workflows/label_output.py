@@ -1,0 +1,95 @@
+"""A finished label run as Python objects, and as the files of its folder."""
+
+import itertools
+
+import numpy as np
+import pyarrow as pa
+
+from gclr.feedback.answers import NO_ANSWER
+from gclr.labelling.decision import Decision
+from gclr.llm.transcript import TRANSCRIPT
+from gclr.report.page import classes_page
+from gclr.runs import Content, RunFolder
+from gclr.storage import parquet_bytes
+from gclr.workflows.label_run import Asking, LabelRun
+from gclr.workflows.label_summary import summarise
+from gclr.workflows.result import ASSIGNMENTS, Result, model_bytes
+from gclr.workflows.trace import TRACE, trace_writer
+
+FILES = (ASSIGNMENTS, "codebook.yaml", "report.html", "model.safetensors", TRACE, TRANSCRIPT)
+_EXAMPLES = 3
+
+
+def collect(run: LabelRun, asking: Asking, decision: Decision, folder: RunFolder | None) -> Result:
+    sure = decision.beliefs.confidence.astype(np.float64) >= run.settings.min_confidence
+    classes = np.where(sure, decision.beliefs.best, NO_ANSWER)
+    assignments, summary = _assignments(run, asking, decision, classes), summarise(run, asking, decision, classes)
+    if folder is not None:
+        contents = (
+            parquet_bytes(assignments),
+            run.codebook.to_yaml().encode(),
+            classes_page(summary, _examples(run, decision, classes)).encode(),
+            _model(asking, decision),
+            _trace(run, asking, decision),
+            b"".join(asking.replies["transcript"].drop_null().to_pylist()),
+        )
+        folder.finish(contents, summary, run.bench.progress)
+    return Result(assignments.to_pandas(), run.codebook, summary, folder.path if folder else None)
+
+
+def _assignments(run: LabelRun, asking: Asking, decision: Decision, classes: np.ndarray) -> pa.Table:
+    count, best = len(run.graph), decision.beliefs.best
+    said, is_given = asking.answers.column(count), run.given.column(count) != NO_ANSWER
+    stands = (said == best) & (decision.classifier.weights.answer > 0)
+
+    def named(places: np.ndarray) -> pa.Array:
+        return pa.array(run.codebook.names, pa.string()).take(pa.array(places, mask=places == NO_ANSWER))
+
+    sources = pa.array(["graph", "given", "answers" if run.table else "llm"])
+    return pa.table(
+        {
+            "id": pa.array(run.graph.ids, pa.string()),
+            "label": named(classes),
+            "confidence": decision.beliefs.confidence.clip(0, 1).astype(np.float64),
+            "source": sources.take(np.select([is_given, stands], [1, 2], 0)),
+            "llm_label": named(said),
+            "predicted_label": named(np.where(is_given, NO_ANSWER, best)),
+            "given_label": pa.array(run.graph.given_labels or [None] * count, pa.string()),
+        }
+    )
+
+
+def _examples(run: LabelRun, decision: Decision, classes: np.ndarray) -> list[list[tuple[str, str]]]:
+    """The (id, text) of the nodes that each class is surest of."""
+    order = np.lexsort((-decision.beliefs.confidence, classes))
+    starts = np.searchsorted(classes[order], np.arange(run.class_count + 1))
+    surest = (order[first:last][:_EXAMPLES] for first, last in itertools.pairwise(starts))
+    return [[(run.graph.ids[node], run.graph.texts([node])[0][:400]) for node in nodes] for nodes in surest]
+
+
+def _trace(run: LabelRun, asking: Asking, decision: Decision) -> Content:
+    count, answers = len(run.graph), asking.answers
+    row, asked = np.full(count, NO_ANSWER), np.zeros(count, bool)
+    row[answers.nodes[: len(asking.replies)]], asked[asking.nodes] = np.arange(len(asking.replies)), True
+    of_reply = pa.array(row, mask=row == NO_ANSWER)
+    columns = {
+        "asked": asked,
+        "answer_confidence": pa.array(answers.said.confidence).take(of_reply),
+        "reasoning": asking.replies["reasoning"].take(of_reply),
+        "start_class": run.start_beliefs.best,
+        "start_confidence": run.start_beliefs.confidence,
+    }
+    return trace_writer(run.graph, decision.beliefs, columns)
+
+
+def _model(asking: Asking, decision: Decision) -> bytes:
+    classifier = decision.classifier
+    tensors = {
+        "graph/coefficients": classifier.coefficients,
+        "graph/detail": np.array([classifier.weights.detail], np.float32),
+        "graph/sharpness": np.array([classifier.sharpness], np.float32),
+    }
+    if classifier.cluster_classes is not None:
+        tensors["graph/cluster_bonus"] = np.array([classifier.cluster_bonus], np.float32)
+        tensors["graph/cluster_classes"] = classifier.cluster_classes.astype(np.int16)
+    return model_bytes(tensors | ({} if asking.prior is None else {"answer_prior": asking.prior}), "label")

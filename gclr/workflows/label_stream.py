@@ -1,0 +1,82 @@
+"""Get `label`'s questions to the engines and their answers into Parquet parts, with few of them in memory at once."""
+
+import tempfile
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gclr.labelling.questions import QUESTIONS, Answerer
+from gclr.llm.model import Usage, check_failures, note_failures
+from gclr.progress import Progress
+from gclr.runtime.engine_pool import EnginePool
+from gclr.runtime.part_stream import stream_row_groups
+from gclr.storage import Location, remove_folder
+
+_BATCHES_PER_FILE = 64
+_ENOUGH_TO_JUDGE = 100  # rows
+
+
+def answer_nodes(
+    nodes: np.ndarray,
+    answered_before: int,
+    questions: Callable[[np.ndarray], pa.Table],
+    answerer: Answerer,
+    pool: EnginePool,
+    work: Location,
+    progress: Progress,
+) -> Usage:
+    """A model that fails on most rows ends the run as soon as that is plain."""
+    usage, done, failed, last_error = Usage(), answered_before, 0, None
+    batches = [nodes[first : first + pool.prompts_per_call] for first in range(0, len(nodes), pool.prompts_per_call)]
+    with closing(_reports(batches, questions, answerer, pool, work)) as reports:
+        for report in reports:
+            usage += Usage(**report["usage"])
+            done, failed = done + report["rows"], failed + report["rows"] - report["answered"]
+            last_error = report["last"] or last_error
+            progress.update(done, answered_before + len(nodes), "nodes")
+            if done >= _ENOUGH_TO_JUDGE:
+                check_failures(failed, done, last_error)
+    check_failures(failed, done, last_error)
+    note_failures(usage, last_error, progress)
+    return usage
+
+
+def _reports(
+    batches: Sequence[np.ndarray],
+    questions: Callable[[np.ndarray], pa.Table],
+    answerer: Answerer,
+    pool: EnginePool,
+    work: Location,
+) -> Generator[dict[str, Any], None, None]:
+    """This process answers for as long as the cache has everything, so that a repeat starts neither Ray nor a model."""
+    for number, batch in enumerate(batches, 1):
+        yield (report := answerer(questions(batch)))
+        if report["usage"]["calls"] and (rest := batches[number:]):
+            break
+    else:
+        return
+    # In a run's folder, what a killed run leaves is found again. A bucket would only add an upload and a download.
+    folder = work / "questions" if isinstance(work, Path) else Path(tempfile.mkdtemp(prefix="gclr-"))
+    try:
+        groups = list(_write_row_groups(rest, questions, folder))
+        yield from stream_row_groups(groups, replace(answerer, engine=pool.client()), pool.open_calls)
+    finally:
+        remove_folder(folder)
+
+
+def _write_row_groups(
+    batches: Sequence[np.ndarray], questions: Callable[[np.ndarray], pa.Table], folder: Path
+) -> Iterator[tuple[Path, int]]:
+    folder.mkdir(parents=True, exist_ok=True)
+    for first in range(0, len(batches), _BATCHES_PER_FILE):
+        file = folder.resolve() / f"{first}.parquet"
+        with pq.ParquetWriter(file, QUESTIONS) as writer:
+            for number, batch in enumerate(batches[first : first + _BATCHES_PER_FILE]):
+                writer.write_table(questions(batch))
+                yield file, number
