@@ -1,8 +1,10 @@
+import pyarrow.parquet as pq
 import pytest
 
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.runtime.trials import Outcome
 from tests.helpers import topic_tables, write_graph
+from tests.scripted_reader import ScriptedPools
 
 pytest.register_assert_rewrite("tests.backend_contract")
 
@@ -34,6 +36,21 @@ def trials_in_process(monkeypatch):
         return outcomes
 
     monkeypatch.setattr("gclr.workflows.workbench.run_trials", run_trials)
+
+
+@pytest.fixture
+def engine(monkeypatch):
+    """A scripted model in place of the engine pool, and no Ray."""
+
+    def stream_row_groups(groups, function, _at_once):
+        return (function(pq.ParquetFile(file).read_row_group(number)) for file, number in groups)
+
+    pools = ScriptedPools()
+    monkeypatch.setattr("gclr.workflows.engines.EnginePool", pools.pool)
+    monkeypatch.setattr("gclr.workflows.label_stream.stream_row_groups", stream_row_groups)
+    monkeypatch.setattr("gclr.llm.spec.resolve_model", lambda name, _role: (name, "scripted"))
+    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was started"))
+    return pools
 
 
 @pytest.fixture

@@ -40,6 +40,17 @@ def writes_from_what_it_sees(request):
     return {"lesson": "The document shows as much.", "definition": f"These are all notes, {name}: {words}"[:70]}
 
 
+def interrupt_after(engine, count):
+    """Ctrl-C, in the first batch that takes the engine past `count` requests from now."""
+
+    def choose(request):
+        if len(engine.requests) > count:
+            raise KeyboardInterrupt
+        return expects_the_documents_words(request)
+
+    engine.requests, engine.choose = [], choose
+
+
 class ScriptedPools(ScriptedEngine):
     """Stands in for `EnginePool`. `by_model` has the requests that each model got."""
 
@@ -51,7 +62,10 @@ class ScriptedPools(ScriptedEngine):
         pools = self
 
         class Pool:
-            loads = 0
+            loads, prompts_per_call, open_calls = 0, 8, 1
+
+            def client(self):
+                return self
 
             def __enter__(self):
                 return self

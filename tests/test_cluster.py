@@ -14,7 +14,7 @@ from ray import serve
 import gclr
 from benchmarks.generated import planted_graph
 from gclr.workflows.prompts import sent_prompts
-from tests.helpers import SMALL_MODEL, tables_of, topic_tables
+from tests.helpers import SMALL_MODEL, TOPICS, tables_of, topic_tables
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
 OFFLINE = {"encoder": "tfidf", "model": "none"}
@@ -127,6 +127,18 @@ def test_a_model_that_cannot_load_gives_the_reason(topics, tmp_path):
     (tmp_path / "model" / "config.json").write_text("{}")
     with pytest.raises(gclr.GclrError, match=r"Cannot load the model .*model_type"):
         gclr.cluster(topics, k=3, encoder="tfidf", model=str(tmp_path / "model"))
+    assert not serve.status().applications
+
+
+def test_label_streams_through_a_real_engine(topics, tmp_path):
+    (tmp_path / "classes.yaml").write_text(f"classes: [{', '.join(TOPICS)}]")
+    options = {"model": SMALL_MODEL, "encoder": "tfidf", "budget": "100%", "hide_labels": True}
+    result = gclr.label(topics, codebook=tmp_path / "classes.yaml", out=tmp_path / "run", **options)
+    llm, scores = result.summary["llm"], result.summary["metrics"]
+    assert (llm["calls"], llm["answered"], llm["engine_loads"]) == (60, 60, 1)
+    assert scores["accuracy"] >= scores["answer_accuracy"] > 0.8
+    assert len(list((tmp_path / "run/.gclr/work/answers").iterdir())) == 4
+    assert "- astronomy" in next(sent_prompts(tmp_path / "run", "059"))
     assert not serve.status().applications
 
 

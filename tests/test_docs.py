@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gclr.settings import ClusterSettings, LearnSettings, parse
+from gclr.settings import ClusterSettings, LabelSettings, LearnSettings, parse
 from gclr.sweeps.plan import SweepPlan
 
 ROOT = Path(__file__).parents[1]
@@ -25,11 +25,11 @@ def test_the_sweep_example_is_valid():
     assert len({parse(ClusterSettings, plan.settings | point) for point in plan.points({})}) == 2 * 2 * 5
 
 
-@pytest.mark.parametrize("kind", [ClusterSettings, LearnSettings])
+@pytest.mark.parametrize("kind", [ClusterSettings, LearnSettings, LabelSettings])
 def test_every_setting_is_documented_as_it_is(kind):
     page = (ROOT / "docs" / "settings.md").read_text()
     for name, field in kind.model_fields.items():
-        default = "" if field.default is None else f"`{str(field.default).lower()}`"
+        default = "" if field.default is None or field.is_required() else f"`{str(field.default).lower()}`"
         assert f"| `{name}` | {default} | {field.description}" in page
 
 

@@ -10,22 +10,13 @@ import pytest
 import gclr
 from gclr.progress import Progress
 from tests.helpers import TOPICS, topic_tables
-from tests.scripted_reader import ScriptedPools, role_of, whole_text, writes_from_what_it_sees
+from tests.scripted_reader import role_of, whole_text, writes_from_what_it_sees
 
 ROOT = Path(__file__).parents[1]
 CODES = {"football": "Kestrel", "baking": "Marlin", "astronomy": "Osprey"}  # names that say nothing
 NODES, EDGES = topic_tables()
 NODES = NODES.assign(label=NODES.label.map(CODES))
 FEW = NODES.assign(label=NODES.label.where(NODES.index % 20 < 9))
-
-
-@pytest.fixture
-def engine(monkeypatch, tmp_path):
-    pools = ScriptedPools()
-    monkeypatch.setattr("gclr.workflows.engines.EnginePool", pools.pool)
-    monkeypatch.setattr("gclr.llm.spec.resolve_model", lambda name, _role: (name, "scripted"))
-    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was started"))
-    return pools
 
 
 def learn(nodes=FEW, edges=EDGES, **chosen):

@@ -1,6 +1,7 @@
 """Which nodes to spend the budget on."""
 
 import numpy as np
+import pandas as pd
 from scipy.special import entr
 from sklearn.linear_model import Ridge
 
@@ -14,20 +15,14 @@ _FEWEST_COVERED, _COVERED_PER_PICK = 50_000, 50  # a sample of that many shows e
 
 
 def select_nodes(
-    strategy: str,
-    count: int,
-    candidates: np.ndarray,
-    beliefs: Beliefs,
-    embedding: np.ndarray,
-    seed: int,
-    clarity: np.ndarray | None = None,
+    strategy: str, count: int, candidates: np.ndarray, beliefs: Beliefs, embedding: np.ndarray, seed: int
 ) -> np.ndarray:
-    """Up to `count` of the candidates, sorted. Given each node's `clarity`, covering avoids a region's less clear."""
+    """Up to `count` of the candidates, sorted."""
     if count >= len(candidates) or count == 0:
         return candidates[:count]
     if strategy == "cover":
         candidates = candidates[row_sample(len(candidates), max(_FEWEST_COVERED, _COVERED_PER_PICK * count), seed)]
-        chosen = _covering(embedding[candidates], count, seed, None if clarity is None else clarity[candidates])
+        chosen = _covering(embedding[candidates], count, seed)
     else:
         shuffled = np.random.default_rng(seed).permutation(len(candidates))  # also breaks ties
         doubt = _doubt(strategy, beliefs.probabilities[candidates[shuffled]])
@@ -35,15 +30,20 @@ def select_nodes(
     return np.sort(candidates[chosen])
 
 
-def text_clarity(views: Views) -> np.ndarray:
-    """How well each node's text fits what its place in the graph predicts. Models misread the texts that do not."""
+def clearer_nodes(views: Views, candidates: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """The candidates less each group's least clear third, if that leaves room to choose `count`.
+
+    A text is clear if it is what its place in the graph predicts. Models misread the others most.
+    """
+    if 3 * count > len(candidates):
+        return candidates
     rows = row_sample(len(views.features), _FEWEST_COVERED)
     regression = Ridge(alpha=10).fit(views.diffused[rows], views.features[rows])
-    clarity = np.empty(len(views.features), np.float32)
-    for block in row_blocks(*views.features.shape):
-        features = views.features[block]
-        clarity[block] = (regression.predict(views.diffused[block]).reshape(features.shape) * features).sum(1)
-    return clarity
+    clarity = np.empty(len(candidates), np.float32)
+    for block in row_blocks(len(candidates), views.features.shape[1]):
+        features, place = views.features[candidates[block]], views.diffused[candidates[block]]
+        clarity[block] = (regression.predict(place).reshape(features.shape) * features).sum(1)
+    return candidates[pd.Series(clarity).groupby(groups[candidates]).rank("first", pct=True).to_numpy() > 1 / 3]
 
 
 def _doubt(strategy: str, probabilities: np.ndarray) -> np.ndarray:
@@ -55,7 +55,7 @@ def _doubt(strategy: str, probabilities: np.ndarray) -> np.ndarray:
     return {"least_confidence": -first, "margin": second - first}[strategy]
 
 
-def _covering(points: np.ndarray, count: int, seed: int, clarity: np.ndarray | None) -> np.ndarray:
+def _covering(points: np.ndarray, count: int, seed: int) -> np.ndarray:
     """The point nearest to each of `count` k-means centres, so that every region is asked about."""
     regions = cells(points, _CENTRES_PER_CELL * len(points) // count, seed)
     quotas = np.diff(np.cumsum([0, *map(len, regions)]) * count // len(points))
@@ -63,11 +63,7 @@ def _covering(points: np.ndarray, count: int, seed: int, clarity: np.ndarray | N
     for members, quota in zip(regions, quotas, strict=True):
         if quota:
             centres, nearest = kmeans(points[members], quota, seed, max_steps=10)
-            distance = ((points[members] - centres[nearest]) ** 2).sum(1)
-            if clarity is not None:
-                usual = np.bincount(nearest, clarity[members], quota) / np.bincount(nearest, minlength=quota).clip(1)
-                distance[clarity[members] < usual[nearest]] = np.inf
-            by_distance = np.argsort(distance, kind="stable")
+            by_distance = np.argsort(((points[members] - centres[nearest]) ** 2).sum(1), kind="stable")
             chosen.append(members[by_distance[np.unique(nearest[by_distance], return_index=True)[1]]])
     covering = np.concatenate(chosen)
     # Identical points leave some centres empty.

@@ -28,6 +28,10 @@ class Beliefs:
     def of(cls, probabilities: np.ndarray) -> "Beliefs":
         return cls.collect(probabilities.__getitem__, len(probabilities), *[probabilities.shape[1]] * 2)
 
+    @classmethod
+    def certain(cls, classes: np.ndarray, class_count: int) -> "Beliefs":
+        return cls(classes[:, None].astype(np.int16), np.ones((len(classes), 1), np.float32), class_count)
+
     def __len__(self) -> int:
         return len(self.classes)
 

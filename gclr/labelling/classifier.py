@@ -1,22 +1,22 @@
 """The graph model of `label`: one ridge regression on the diffused features, taught by all sources at once."""
 
-import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment, minimize_scalar
+from scipy.optimize import OptimizeResult, linear_sum_assignment, minimize_scalar
 from scipy.special import log_softmax, softmax
 
+from gclr.graph.beliefs import Beliefs
 from gclr.graph.linalg import row_blocks, row_sample
 from gclr.graph.link_weight import ramp
 from gclr.graph.views import Views
 from gclr.labelling.evidence import Evidence
-from gclr.labelling.weights import Weights
+from gclr.labelling.weights import LABELS_TO_JUDGE_BY, Weights
 
 _CHECKED_ROWS = 5000
-_LABELS_TO_CHOOSE_ON = 20
 _CLUSTER_BONUS = 0.3  # on the scale of a probability: it settles close calls only
+_WORDING_WEIGHTS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
 
 
 @dataclass(frozen=True)
@@ -24,14 +24,12 @@ class Classifier:
     weights: Weights
     coefficients: np.ndarray  # [columns + 1, classes]
     sharpness: float = 1.0
-    cluster_bonus: float = 0.0
-    cluster_classes: np.ndarray | None = None  # for each node, the class that its cluster stands for
+    hints: Beliefs | None = None  # about each node, from outside the regression: its cluster's class, or its wording
+    hint_weight: float = 0.0
 
     def scores(self, views: Views, nodes: np.ndarray | slice) -> np.ndarray:
-        scores = _inputs(views, self.weights.detail, nodes) @ self.coefficients
-        if self.cluster_classes is not None:
-            scores[np.arange(len(scores)), self.cluster_classes[nodes]] += self.cluster_bonus
-        return scores
+        scores = _inputs(views, nodes) @ self.coefficients
+        return scores if self.hints is None else scores + self.hint_weight * self.hints[nodes]
 
     def probabilities(self, views: Views, nodes: np.ndarray | slice) -> np.ndarray:
         return softmax(self.sharpness * self.scores(views, nodes), axis=1)
@@ -42,59 +40,64 @@ def fit_classifier(
     wording: Evidence,
     answers: Evidence,
     given: Evidence,
-    weights: Weights,
+    weightings: Sequence[Weights],
     clusters: Callable[[], np.ndarray] | None = None,
+    every_wording: Beliefs | None = None,
 ) -> Classifier:
-    """`clusters` finds as many clusters as there are classes; it is called only if they could matter."""
-    regression = _Regression(views, (wording, answers, given), weights.detail)
-    if len(given) >= _LABELS_TO_CHOOSE_ON:
-        # Given labels can tell what the other sources are worth, which no measure of consistency can.
-        shares = itertools.product((1, 0.2), (1, 0.3, 0.1, 0) if weights.adjustable else (1,))
-        options = [replace(weights, wording=a * weights.wording, answer=b * weights.answer) for a, b in shares]
-        weights = min(options, key=lambda option: regression.error_on(given, option))
+    """`clusters` finds as many clusters as there are classes; it is called only if they could matter.
+
+    With many classes, the features have too few columns to tell the rare ones apart. `every_wording` does that.
+    """
+    regression, weights = _Regression(views, (wording, answers, given)), weightings[0]
+    if len(weightings) > 1:  # given labels can tell what the other sources are worth, which consistency cannot
+        weights = min(weightings, key=lambda option: regression.error_on(given, option))
     classifier = Classifier(weights, regression.solve(weights)[0].astype(np.float32))
     if clusters is not None and weights.reliance < 0.95:
         classifier = _with_clusters(classifier, views, clusters())
-    checked = given if len(given) >= _LABELS_TO_CHOOSE_ON else answers if weights.answer and len(answers) else wording
+    checked = given if len(given) >= LABELS_TO_JUDGE_BY else answers if weights.answer and len(answers) else wording
     if not len(checked := checked or given):
         return classifier
     rows, unlearnt = regression.own_influence(checked, weights)
     scores, said = classifier.scores(views, checked.nodes[rows]) - unlearnt, checked.said.best[rows]
-    return replace(classifier, sharpness=_sharpness(scores, said))
+    if every_wording is not None:
+        hints, tried = every_wording[checked.nodes[rows]], (1.0,) if checked is wording else _WORDING_WEIGHTS
+        weight = min(tried, key=lambda each: _fit_sharpness(scores + each * hints, said).fun)
+        classifier, scores = replace(classifier, hints=every_wording, hint_weight=weight), scores + weight * hints
+    return replace(classifier, sharpness=float(_fit_sharpness(scores, said).x))
 
 
 class _Regression:
     """Each source is summed up once, so that any weighting of them can be solved without reading them again."""
 
-    def __init__(self, views: Views, sources: tuple[Evidence, Evidence, Evidence], detail: float) -> None:
-        self._views, self._sources, self._detail = views, sources, detail
-        width, class_count = _inputs(views, detail, slice(0)).shape[1], sources[0].said.class_count
+    def __init__(self, views: Views, sources: tuple[Evidence, Evidence, Evidence]) -> None:
+        self._views, self._sources = views, sources
+        width, class_count = _inputs(views, slice(0)).shape[1], sources[0].said.class_count
         self._grams, self._moments = np.zeros((3, width, width)), np.zeros((3, width, class_count))
         for at, source in enumerate(sources):
             for rows in row_blocks(len(source), width + class_count):
-                inputs = _inputs(views, detail, source.nodes[rows]).astype(np.float64)
+                inputs = _inputs(views, source.nodes[rows]).astype(np.float64)
                 self._grams[at] += inputs.T @ inputs
                 self._moments[at] += inputs.T @ source.said[rows]
 
     def solve(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients, and the inverse of the penalised Gram matrix."""
-        penalty = np.diag([*[weights.ridge] * (self._grams.shape[1] - 1), 1e-3])  # the intercept is nearly free
+        smooth = self._views.diffused.shape[1]
+        penalty = np.diag(np.repeat([*weights.penalties, 1e-3], [smooth, 2 * smooth, 1]))  # the last is the intercept's
         inverse = np.linalg.inv(np.tensordot(self._row_weights(weights), self._grams, 1) + penalty)
         return inverse @ np.tensordot(self._row_weights(weights), self._moments, 1), inverse
 
     def own_influence(self, source: Evidence, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
         """Some rows of a source, and how far each row pulled its own scores: less that, they are leave-one-out."""
         rows, (coefficients, inverse) = row_sample(len(source), _CHECKED_ROWS), self.solve(weights)
-        inputs = _inputs(self._views, self._detail, source.nodes[rows])
+        inputs = _inputs(self._views, source.nodes[rows])
         weight = self._row_weights(weights)[[each is source for each in self._sources].index(True)]
         leverage = (weight * ((inputs @ inverse) * inputs).sum(1, keepdims=True)).clip(max=0.999)
         return rows, (source.said[rows] - inputs @ coefficients) * leverage / (1 - leverage)
 
     def error_on(self, source: Evidence, weights: Weights) -> float:
         rows, influence = self.own_influence(source, weights)
-        scores = _inputs(self._views, self._detail, source.nodes[rows]) @ self.solve(weights)[0] - influence
-        said = source.said.best[rows]
-        return _surprise(_sharpness(scores, said), scores, said)
+        scores = _inputs(self._views, source.nodes[rows]) @ self.solve(weights)[0] - influence
+        return float(_fit_sharpness(scores, source.said.best[rows]).fun)
 
     def _row_weights(self, weights: Weights) -> list[float]:
         return [weights.wording / max(len(self._sources[0]), 1), weights.answer, 1.0]
@@ -107,18 +110,19 @@ def _with_clusters(classifier: Classifier, views: Views, clusters: np.ndarray) -
     _, classes = linear_sum_assignment(np.eye(count)[clusters[nodes]].T @ scores, maximize=True)
     agreement = float((classes[clusters[nodes]] == scores.argmax(1)).mean())
     bonus = _CLUSTER_BONUS * (1 - classifier.weights.reliance**2) * ramp(agreement, 0.6, 0.75)
-    return replace(classifier, cluster_bonus=bonus, cluster_classes=classes[clusters]) if bonus else classifier
+    return (
+        replace(classifier, hints=Beliefs.certain(classes[clusters], count), hint_weight=bonus) if bonus else classifier
+    )
 
 
-def _sharpness(scores: np.ndarray, classes: np.ndarray) -> float:
-    return float(minimize_scalar(_surprise, bounds=(2, 40), args=(scores, classes), options={"xatol": 0.05}).x)
+def _fit_sharpness(scores: np.ndarray, classes: np.ndarray) -> OptimizeResult:
+    return minimize_scalar(_surprise, bounds=(1, 40), args=(scores, classes), options={"xatol": 0.05})
 
 
 def _surprise(sharpness: float, scores: np.ndarray, classes: np.ndarray) -> float:
     return float(-log_softmax(sharpness * scores, axis=1)[np.arange(len(classes)), classes].mean())
 
 
-def _inputs(views: Views, detail: float, nodes: np.ndarray | slice) -> np.ndarray:
-    smooth = views.diffused[nodes]
-    detailed = [np.float32(detail) * view[nodes] for view in (views.features, views.by_links)] if detail else []
-    return np.hstack([smooth, *detailed, np.ones((len(smooth), 1), np.float32)])
+def _inputs(views: Views, nodes: np.ndarray | slice) -> np.ndarray:
+    columns = [view[nodes] for view in (views.diffused, views.features, views.by_links)]
+    return np.hstack([*columns, np.ones((len(columns[0]), 1), np.float32)])

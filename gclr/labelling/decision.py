@@ -13,10 +13,11 @@ from gclr.graph.linalg import row_blocks
 from gclr.graph.views import Views
 from gclr.labelling.classifier import Classifier, fit_classifier
 from gclr.labelling.evidence import Evidence
-from gclr.labelling.weights import plan_weights
+from gclr.labelling.weights import benefit_of_the_doubt, weightings
 
 _KEPT_CLASSES = 8
 _SMOOTHING = 0.3
+_CREDITED_ANSWER = 0.95  # the chance that one which cannot be judged says something about its node
 
 
 @dataclass(frozen=True)
@@ -33,23 +34,27 @@ def decide(
     given: Evidence,
     set_trust: float | None = None,
     clusters: Callable[[], np.ndarray] | None = None,
+    every_wording: Beliefs | None = None,
 ) -> Decision:
-    class_count, measured = given.said.class_count, set_trust is None or not len(answers)
-    trust = (
-        measure_trust(Answers.of(answers.nodes, answers.said.best), views) if measured else chosen_trust(set_trust or 0)
-    )
-    weights = plan_weights(trust, measured, len(answers), len(given), class_count)
-    classifier = fit_classifier(views, wording, answers, given, weights, clusters)
-    kept_share = classifier.weights.answer / weights.answer if weights.answer else 0.0
-    trust = replace(trust, weight=trust.weight * kept_share)
-    if measured and not (trust.weight and kept_share == 1):
-        trust = replace(trust, verdict=_verdict(len(answers), weights.answer, kept_share))
+    class_count, credit = given.said.class_count, None
+    if set_trust is None or not len(answers):
+        trust = measure_trust(Answers.of(answers.nodes, answers.said.best), views)
+        credit = benefit_of_the_doubt(len(answers), class_count, bool(len(wording) or len(given)))
+    else:
+        trust = chosen_trust(set_trust)
+    options = weightings(trust, credit, len(answers), len(given), class_count)
+    classifier = fit_classifier(views, wording, answers, given, options, clusters, every_wording)
+    share = classifier.weights.answer_share
+    trust = replace(trust, weight=trust.weight * share)
+    if credit is not None and not (trust.weight and share == 1):
+        trust = replace(trust, verdict=_verdict(len(answers), options[0].answer, share))
+    doubt = min(trust.own_answer_doubt, 1 - _CREDITED_ANSWER * share * (credit or 0))
     standing = [given, answers] if set_trust == 1 else [given]
 
     def probabilities(block: slice) -> np.ndarray:
         rows, own = classifier.probabilities(views, block), answers.within(block)
         asked = answers.nodes[own] - block.start
-        rows[asked] = weigh_in_own_answers(rows[asked], answers.said[own], trust.own_answer_doubt)
+        rows[asked] = weigh_in_own_answers(rows[asked], answers.said[own], doubt)
         rows[given.nodes[given.within(block)] - block.start] = given.said[given.within(block)]
         return rows
 
@@ -65,7 +70,10 @@ def _verdict(answer_count: int, planned_weight: float, kept_share: float) -> str
     if not answer_count:
         return "There were no answers."
     if not planned_weight:
-        return "The answers were no better than chance, so they were not used."
+        return (
+            "Nothing in the texts or links predicted the answers, so they were not used. If the classes turn on "
+            "something that only the model can see, set trust=1."
+        )
     if kept_share < 1:
         return f"The given labels were predicted best with the answers {'weighed down' if kept_share else 'left out'}."
     return "The answers were too few or too unsteady to follow one by one, so only their broad trend was used."

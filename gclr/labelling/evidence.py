@@ -23,8 +23,7 @@ class Evidence:
     def certain(cls, nodes: np.ndarray, classes: np.ndarray, class_count: int) -> "Evidence":
         """Rows whose class is NO_ANSWER are left out."""
         known = classes != NO_ANSWER
-        column = classes[known, None].astype(np.int16)
-        return cls(nodes[known], Beliefs(column, np.ones(column.shape, np.float32), class_count))
+        return cls(nodes[known], Beliefs.certain(classes[known], class_count))
 
     def __len__(self) -> int:
         return len(self.nodes)

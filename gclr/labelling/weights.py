@@ -11,6 +11,7 @@ _RIDGE = (8.0, 1.5)
 _DETAIL = 0.6
 _DOUBTED_ANSWERS_PER_CLASS = 40  # a weak model repeats its errors, so more of its answers weigh no more in all
 _LABELS_PER_CLASS = 5  # that many make a run half reliant on them
+LABELS_TO_JUDGE_BY = 20
 
 
 @dataclass(frozen=True)
@@ -18,30 +19,37 @@ class Weights:
     wording: float  # in all
     answer: float  # each
     reliance: float  # from 0 to 1: how closely the answers and given labels are followed
-    adjustable: bool = True  # whether given labels may overrule the answers' weight
+    answer_share: float = 1.0  # of what their trust alone would give the answers
 
     @property
-    def ridge(self) -> float:
-        return _between(_RIDGE, self.reliance)
-
-    @property
-    def detail(self) -> float:
-        """The weight of a node's own text and of untrusted links, beside the diffused features."""
-        return _DETAIL * self.reliance
+    def penalties(self) -> tuple[float, float]:
+        """On the diffused features; and on a node's own text and untrusted links, which only sure teachers open up."""
+        ridge = _between(_RIDGE, self.reliance)
+        return ridge, ridge / max(_DETAIL * self.reliance, 1e-3) ** 2
 
 
-def plan_weights(trust: Trust, measured: bool, answer_count: int, given_count: int, class_count: int) -> Weights:
-    """Unlike `cluster`, `label` has no start to fall back on. So answers count unless they prove to be chance."""
-    reliance = 1 - (1 - trust.weight) / (1 + given_count / (_LABELS_PER_CLASS * class_count))
-    too_few_to_tell = 1 - ramp(answer_count, 10, 10 + 3 * class_count)
-    answer = max(ramp(trust.significance, 2, 6), too_few_to_tell / 2) if measured else float(trust.weight > 0)
+def benefit_of_the_doubt(answer_count: int, class_count: int, has_other_evidence: bool) -> float:
+    """Unlike `cluster`, `label` has no start to fall back on. So answers count, from 0 to 1, until shown worthless."""
+    return 1 - ramp(answer_count, 10, 10 + 3 * class_count) if has_other_evidence else 1.0
+
+
+def weightings(
+    trust: Trust, credit: float | None, answer_count: int, given_count: int, class_count: int
+) -> list[Weights]:
+    """One, or several for given labels to choose from. `credit` is None if the user set the trust."""
+    usable = float(trust.weight > 0) if credit is None else max(ramp(trust.significance, 2, 6), credit / 2)
     doubted = (1 - trust.weight) * answer_count / (_DOUBTED_ANSWERS_PER_CLASS * class_count)
-    answer = answer / max(doubted, 1) if answer_count else 0.0
-    return Weights(class_count * _between(_WORDING_PER_CLASS, reliance), answer, reliance, measured)
+    answer = usable / max(doubted, 1) if answer_count else 0.0
 
+    def weighting(wording_share: float, answer_share: float) -> Weights:
+        reliance = 1 - (1 - answer_share * trust.weight) / (1 + given_count / (_LABELS_PER_CLASS * class_count))
+        wording = wording_share * class_count * _between(_WORDING_PER_CLASS, reliance)
+        return Weights(wording, answer_share * answer, reliance, answer_share)
 
-def start_weights(given_count: int, class_count: int) -> Weights:
-    return plan_weights(Trust(0.0, ""), True, 0, given_count, class_count)
+    if given_count < LABELS_TO_JUDGE_BY:
+        return [weighting(1, 1)]
+    answer_shares = (1, 0.3, 0.1, 0) if answer and credit is not None else (1,)
+    return [weighting(wording_share, share) for wording_share in (1, 0.2) for share in answer_shares]
 
 
 def _between(ends: tuple[float, float], position: float) -> float:

@@ -15,7 +15,7 @@ import psutil
 from gclr.runtime.environment import environment
 
 LOOPBACK_ENVIRONMENT = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo0" if psutil.MACOS else "lo"}
-_PRIVATE = {
+PRIVATE_ENVIRONMENT = {
     **LOOPBACK_ENVIRONMENT,
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # selects loopback on Linux too
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -33,7 +33,7 @@ def embedded_ray(worker_environment: Mapping[str, str]) -> Iterator[None]:
     # Under /tmp because socket paths must be short, and a Mac's own temporary folder is not.
     with (
         tempfile.TemporaryDirectory(prefix="gclr-", dir="/tmp", ignore_cleanup_errors=True) as scratch,
-        environment({**_PRIVATE, "RAY_AUTH_TOKEN": _TOKEN, "RAY_TMPDIR": scratch}),
+        environment({**PRIVATE_ENVIRONMENT, "RAY_AUTH_TOKEN": _TOKEN, "RAY_TMPDIR": scratch}),
     ):
         import ray
         from ray._private import ray_constants, worker

@@ -56,7 +56,7 @@ def encode_texts(
     vectors = ray.data.from_arrow(blocks).map_batches(
         _EncodeBlock,
         fn_constructor_args=(spec, on_gpu, whole_machine),
-        batch_size=None,
+        batch_size=_TEXTS_PER_BLOCK,
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=workers),
         num_cpus=1,
         num_gpus=int(on_gpu),

@@ -45,9 +45,9 @@ def wait_for_room(shape: Shape, what: str, can_grow: bool, progress: Progress) -
     """A cluster does not tell which nodes it could add. So ask for the shape, and see if its autoscaler responds."""
     if shape.fits():
         return
-    lacking = f"{what} needs {shape}, and the most that Ray has is {shape.most()}"
+    lacking = f"{what} needs {shape}"
     if not can_grow:
-        raise GclrError(f"{lacking}.")
+        raise GclrError(f"{lacking}, and this machine has {shape.most()}.")
     request = ray.util.placement_group(shape.bundles, shape.strategy)
     began = active = time.monotonic()
     last_failure = None
@@ -61,8 +61,8 @@ def wait_for_room(shape: Shape, what: str, can_grow: bool, progress: Progress) -
                 last_failure = failure or last_failure
                 if time.monotonic() - active > _QUIET_SECONDS and not last_failure:
                     raise GclrError(
-                        f"{lacking}. No such node is being added: the cluster has no node type that large, "
-                        "is at its max_workers, or does not autoscale."
+                        f"{lacking}, and the most that the cluster offers is {shape.most()}. No larger node is being "
+                        "added: it has no such node type, is at its max_workers, or does not autoscale."
                     )
                 if time.monotonic() - began > LAUNCH_DEADLINE_SECONDS:
                     raise GclrError(f"{lacking}. No such node came within an hour. {last_failure or ''}")

@@ -86,10 +86,9 @@ def _model(asking: Asking, decision: Decision) -> bytes:
     classifier = decision.classifier
     tensors = {
         "graph/coefficients": classifier.coefficients,
-        "graph/detail": np.array([classifier.weights.detail], np.float32),
         "graph/sharpness": np.array([classifier.sharpness], np.float32),
     }
-    if classifier.cluster_classes is not None:
-        tensors["graph/cluster_bonus"] = np.array([classifier.cluster_bonus], np.float32)
-        tensors["graph/cluster_classes"] = classifier.cluster_classes.astype(np.int16)
+    if classifier.hints is not None:
+        tensors["hints/classes"] = classifier.hints.classes
+        tensors["hints/scores"] = np.float32(classifier.hint_weight) * classifier.hints.probabilities
     return model_bytes(tensors | ({} if asking.prior is None else {"answer_prior": asking.prior}), "label")

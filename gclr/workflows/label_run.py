@@ -1,7 +1,7 @@
 """One `label` run on a workbench: its checks, its sources of evidence, and which nodes it asks about."""
 
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,8 @@ from gclr.clustering.diffusion_start import DiffusionStart
 from gclr.codebook import read_codebook
 from gclr.errors import GclrError
 from gclr.feedback.answers import NO_ANSWER
-from gclr.feedback.selection import select_nodes, text_clarity
+from gclr.feedback.selection import clearer_nodes, select_nodes
+from gclr.feedback.trust import Trust
 from gclr.graph.beliefs import Beliefs, likeliest
 from gclr.graph.views import Views
 from gclr.labelling.classifier import Classifier, fit_classifier
@@ -18,8 +19,8 @@ from gclr.labelling.decision import Decision, decide
 from gclr.labelling.evidence import Evidence, check_codebook, classes_named
 from gclr.labelling.questions import ANSWERS, Answerer, question_table
 from gclr.labelling.replies import calibrated, fit_prior, read_replies
-from gclr.labelling.weights import start_weights
-from gclr.labelling.wording import by_wording, class_texts, sampled_nodes
+from gclr.labelling.weights import weightings
+from gclr.labelling.wording import Wording, class_texts
 from gclr.llm.model import Usage
 from gclr.llm.templates import file_contents, load_templates, template_files
 from gclr.settings import HARDWARE_SETTINGS, LabelSettings
@@ -34,7 +35,7 @@ from gclr.workflows.label_stream import answer_nodes
 from gclr.workflows.workbench import Workbench
 
 _RECORDED_NODES = 1000
-_MOST_CLUSTERS = 60  # beyond that, a graph's own clusters are never its classes
+_FEW_CLASSES = 30  # up to that, the features can tell them all apart, and the graph's own clusters may match them
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,15 @@ class LabelRun:
         self.templates = load_templates(PROMPT_TEMPLATES, settings.templates)
         self.encoder_spec, self.model_spec = bench.encoder_spec(settings), bench.engines.spec(settings)
         self.characters = settings.characters_read(bool(self.model_spec and self.model_spec.on_gpu))
-        askable = self.table.candidates if self.table else self.graph.nodes_with_text()
-        self.candidates = np.setdiff1d(askable, self.given.nodes)
-        has_oracle = bool(self.table or self.model_spec)
-        self.budget = min(settings.budget_for(len(self.graph)), len(self.candidates)) if has_oracle else 0
+
+    @cached_property
+    def candidates(self) -> np.ndarray:
+        return np.setdiff1d(self.table.candidates if self.table else self.graph.nodes_with_text(), self.given.nodes)
+
+    @property
+    def budget(self) -> int:
+        most = self.settings.budget_for(len(self.graph))
+        return min(most, len(self.candidates)) if self.table or self.model_spec else 0
 
     @property
     def fingerprint(self) -> str:
@@ -108,10 +114,10 @@ class LabelRun:
     @cached_property
     def start(self) -> Classifier:
         """The graph model before any answer."""
-        views, wording = self.views, self.wording
+        views, (wording, every_wording) = self.views, self.wording
         with self.bench.progress.stage("fit the graph model"):
-            weights = start_weights(len(self.given), self.class_count)
-            return fit_classifier(views, wording, self._nothing, self.given, weights)
+            weights = weightings(Trust(0.0, ""), None, 0, len(self.given), self.class_count)
+            return fit_classifier(views, wording, self._nothing, self.given, weights, every_wording=every_wording)
 
     @cached_property
     def start_beliefs(self) -> Beliefs:
@@ -119,11 +125,13 @@ class LabelRun:
         return Beliefs.collect(lambda rows: start.probabilities(views, rows), len(self.graph), self.class_count, 4)
 
     @cached_property
-    def wording(self) -> Evidence:
-        nodes, _ = sampled_nodes(self.graph, self.class_count), self.views  # the views leave the vectors in the cache
+    def wording(self) -> tuple[Evidence, Beliefs | None]:
+        """What it says of a sample of the nodes and, if the classes are many, of every node."""
+        views = self.views  # first, because it leaves the encoder's vectors in the cache
         with self.bench.progress.stage("compare texts with the codebook"):
-            vectors = self.bench.vectors(self.settings, nodes, class_texts(self.codebook))
-            return by_wording(self.graph, self.codebook, nodes, vectors)
+            wording = Wording(self.graph, self.codebook, partial(self.bench.vectors, self.settings))
+            is_needed = self.class_count > _FEW_CLASSES and len(wording.evidence)
+            return wording.evidence, wording.of_every_node(views) if is_needed else None
 
     def ask(self, work: Location) -> Asking:
         """The model's answers are kept in `work` as they come, and those already there count against the budget."""
@@ -145,21 +153,23 @@ class LabelRun:
         return Asking(np.union1d(answered, waiting), calibrated(replies, prior), usage, replies, prior)
 
     def decide(self, asking: Asking) -> Decision:
-        views, wording = self.views, self.wording
+        views, (wording, every_wording) = self.views, self.wording
         if not (len(wording) or len(asking.answers) or len(self.given)):
             raise GclrError(
                 "There is nothing to label by: no answers, no given labels, and no word of the codebook is in the "
                 "texts. Describe the classes, use a model, or label a few nodes."
             )
-        clusters = self._clusters if self.class_count <= min(_MOST_CLUSTERS, len(self.graph) // 2) else None
+        clusters = self._clusters if self.class_count <= min(_FEW_CLASSES, len(self.graph) // 2) else None
         with self.bench.progress.stage("fit the graph model"):
-            return decide(views, wording, asking.answers, self.given, self.settings.trust, clusters)
+            return decide(views, wording, asking.answers, self.given, self.settings.trust, clusters, every_wording)
 
     def _picked(self) -> np.ndarray:
         settings, views, beliefs = self.settings, self.views, self.start_beliefs
         with self.bench.progress.stage("pick the nodes"):
-            points, clarity = views.coarse(min(self.class_count, _MOST_CLUSTERS)), text_clarity(views)
-            return select_nodes(settings.query, self.budget, self.candidates, beliefs, points, settings.seed, clarity)
+            points, candidates = views.coarse(min(self.class_count, 2 * _FEW_CLASSES)), self.candidates
+            if settings.query == "cover":
+                candidates = clearer_nodes(views, candidates, beliefs.best, self.budget)
+            return select_nodes(settings.query, self.budget, candidates, beliefs, points, settings.seed)
 
     def _consult_table(self) -> Asking:
         assert self.table is not None
@@ -181,7 +191,7 @@ class LabelRun:
         )
         assert self.model_spec is not None
         pool, random = engines.pool(self.model_spec, settings), np.random.default_rng(settings.seed)
-        if self.class_count > settings.shortlist and not len(self.wording) and not len(self.given):
+        if self.class_count > settings.shortlist and not len(self.wording[0]) and not len(self.given):
             raise GclrError(
                 "No word of the codebook is in the texts, so no shortlist of classes can be made for a node. "
                 "Describe the classes, name an --encoder, or label a few nodes."

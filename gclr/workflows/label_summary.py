@@ -20,7 +20,7 @@ def summarise(run: LabelRun, asking: Asking, decision: Decision, classes: np.nda
     return summary_head("label", run.settings, run.bench) | {
         "links": {"weight": run.views.link_weight, "context": run.context},
         "trust": asdict(decision.trust),
-        "weights": asdict(decision.classifier.weights) | {"clusters": decision.classifier.cluster_bonus},
+        "weights": asdict(decision.classifier.weights) | {"hints": decision.classifier.hint_weight},
         "given": len(run.given),
         "unlabelled": int((classes == NO_ANSWER).sum()),
         "classes": [

@@ -1,0 +1,49 @@
+"""When a lost call is sent again, against a scripted handle."""
+
+from types import SimpleNamespace
+
+import pytest
+from ray.exceptions import ActorDiedError
+
+from gclr import GclrError
+from gclr.runtime import engine_client
+from gclr.runtime.engine_client import EngineClient
+
+
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    monkeypatch.setattr(engine_client, "_PAUSES_SECONDS", (0,) * 5)
+
+
+def client_of(answer):
+    def remote(requests):
+        return SimpleNamespace(result=lambda timeout_s: answer(requests))
+
+    return EngineClient(SimpleNamespace(answer=SimpleNamespace(remote=remote)), "app", "model", None)
+
+
+def test_a_call_that_is_always_lost_is_given_up():
+    attempts = []
+
+    def answer(requests):
+        attempts.append(requests)
+        raise ActorDiedError
+
+    with pytest.raises(GclrError, match="failed 6 times in a row"):
+        client_of(answer).answer(["poison"])
+    assert len(attempts) == 6
+
+
+def test_losses_do_not_count_while_other_calls_finish():
+    losses = iter(range(1, 41))
+
+    def answer(requests):
+        if requests == ["unlucky"] and (loss := next(losses, None)):
+            if loss % 4 == 0:
+                client.answer(["other"])
+            raise ActorDiedError
+        return requests
+
+    client = client_of(answer)
+    assert client.answer(["unlucky"]) == ["unlucky"]
+    assert next(losses, None) is None

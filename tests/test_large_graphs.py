@@ -1,0 +1,146 @@
+"""What keeps memory linear, at small sizes: blocks and samples must give what the whole would."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from sklearn.decomposition import PCA
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.preprocessing import normalize
+
+import gclr
+from benchmarks.generated import planted_graph
+from gclr.clustering.gnn.network import GraphTensors
+from gclr.clustering.gnn.registry import network_class
+from gclr.clustering.gnn.start import GnnStart
+from gclr.clustering.metrics import label_scores
+from gclr.feedback.answers import Answers
+from gclr.feedback.ensemble import Member
+from gclr.feedback.finetune import Lesson, fine_tune
+from gclr.graph import linalg, readers
+from gclr.graph.beliefs import Beliefs
+from gclr.graph.texts import Texts
+from gclr.labelling.classifier import _Regression, fit_classifier
+from gclr.labelling.evidence import Evidence
+from gclr.labelling.weights import Weights
+from tests.helpers import classes_of, tables_of, topic_graph, topic_tables, views_of, write_graph
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(linalg, "_ROWS_PER_BLOCK", 17)
+
+
+@pytest.fixture(scope="module")
+def planted():
+    graph = planted_graph(nodes=4000, classes=4, links_per_node=5, seed=2)
+    return graph, views_of(graph)
+
+
+def test_texts_come_back_as_they_were(monkeypatch):
+    monkeypatch.setattr("gclr.graph.texts._IN_MEMORY_BYTES", 10)
+    written = ["", "naïve 東京 🙂", " \n\t", "a\0b\r\n", "x" * 100]
+    texts = Texts(written[:2])
+    assert list(texts.of([0])) == [""]
+    texts.extend(written[2:])
+    assert (list(texts), list(texts.of([3, 1, 3]))) == (written, [written[3], written[1], written[3]])
+    assert texts.filled().tolist() == [1, 3, 4]
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_beliefs_keep_the_likeliest_classes():
+    random = np.random.default_rng(0)
+    dense, links = random.dirichlet(np.ones(30), 50).astype(np.float32), random.random((50, 50))
+    beliefs = Beliefs.collect(dense.__getitem__, 50, 30, kept=5)
+    kept = np.where(dense >= np.sort(dense)[:, [-5]], dense, 0)
+    np.testing.assert_array_equal(beliefs[:], kept)
+    mixed = 0.6 * kept + 0.4 * (links @ kept) / links.sum(1, keepdims=True)
+    np.testing.assert_allclose(
+        beliefs.with_neighbours(sp.csr_array(links), 0.4).probabilities, -np.sort(-mixed)[:, :5], 1e-5
+    )
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("count", [3, 8])
+def test_components_by_blocks_match_scikit_learn(count):
+    matrix = (np.random.default_rng(0).standard_normal((100, 8)) * np.arange(1, 9) + 5).astype(np.float32)
+    expected = normalize(PCA(count).fit_transform(matrix))
+    np.testing.assert_allclose(np.abs(linalg.unit_components(matrix, count)), np.abs(expected), atol=1e-3)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_labels_regression_matches_scikit_learn():
+    views, random = views_of(topic_graph()), np.random.default_rng(0)
+    parts = np.split(np.arange(60), [30, 48])
+    sources = tuple(Evidence.certain(nodes, random.integers(3, size=len(nodes)), 3) for nodes in parts)
+    targets, weights = np.vstack([source.said[:] for source in sources]), Weights(6.0, 0.5, reliance=0.0)
+    reference, by_row = Ridge(alpha=weights.penalties[0]), np.repeat([0.2, 0.5, 1], [30, 18, 12])
+    scores = fit_classifier(views, *sources, [weights]).scores(views, slice(60))
+    np.testing.assert_allclose(
+        scores, reference.fit(views.diffused, targets, by_row).predict(views.diffused), atol=1e-3
+    )
+    held_out = cross_val_predict(reference, views.diffused, targets, cv=LeaveOneOut(), params={"sample_weight": by_row})
+    _, influence = _Regression(views, sources).own_influence(sources[2], weights)
+    np.testing.assert_allclose(scores[48:] - influence, held_out[48:], atol=1e-3)
+
+
+@pytest.mark.usefixtures("trials_in_process")
+@pytest.mark.parametrize("loss", ["cross_entropy", "triplet"])
+def test_samples_and_cells_find_the_classes_as_the_whole_does(planted, monkeypatch, tmp_path, loss):
+    nodes, edges = tables_of(planted[0])
+    nodes[["id", "label"]].to_csv(tmp_path / "answers.csv", index=False)
+    options = {"k": 4, "encoder": "tfidf", "answers": tmp_path / "answers.csv", "members": 1, "loss": loss}
+    whole = gclr.cluster(nodes, edges, **options).summary
+    monkeypatch.setattr("gclr.graph.words._FITTED_TEXTS", 3000)
+    monkeypatch.setattr("gclr.clustering.refinement._TAUGHT_NODES", 900)
+    for name in (
+        "words._TEXTS_PER_BLOCK",
+        "diffusion._EXACT_SEARCH_POINTS",
+        "diffusion._CELL_POINTS",
+        "linalg._ROWS_PER_BLOCK",
+    ):
+        monkeypatch.setattr(f"gclr.graph.{name}", 900)
+    in_parts = gclr.cluster(nodes, edges, **options).summary
+    assert in_parts["members"]
+    assert in_parts["metrics"]["final"]["accuracy"] > whole["metrics"]["final"]["accuracy"] - 0.02
+
+
+@pytest.mark.parametrize("method", ["dmon", "dinknet"])
+def test_a_gnn_learns_from_batches_alone(planted, monkeypatch, method):
+    (graph, views), sizes, seen = planted, [], GraphTensors.x.func
+    monkeypatch.setattr(GraphTensors.x, "func", lambda tensors: sizes.append(len(tensors)) or seen(tensors))
+    start = GnnStart.fit(views, network_class(method), 4, epochs=100, seed=0, batch_nodes=1000)
+    assert len(sizes) > 100
+    assert max(sizes) <= 1000
+    clusters = start.beliefs(views, start.weights).best
+    assert label_scores(classes_of(graph), clusters)["nmi"] > 0.7
+
+    asked, renumbered = np.arange(0, 4000, 20), (clusters + 1) % 4
+    tuned = fine_tune(views, Lesson(start, Answers.of(asked, renumbered[asked]), 0), Member(1, 0, 0, 99, 0))
+    assert (start.beliefs(views, tuned).best == renumbered).mean() > 0.4  # from none
+
+
+@pytest.mark.parametrize("ending", ["parquet", "csv"])
+@pytest.mark.parametrize("what", ["nodes", "edges"])
+def test_a_table_past_the_limit_is_refused_before_it_is_read_to_the_end(tmp_path, monkeypatch, what, ending):
+    write_graph(tmp_path, *topic_tables())
+    (tmp_path / f"{what}.csv").unlink()
+    table = pd.DataFrame(dict.fromkeys(("id", "text", "src", "dst"), range(50_000)))
+    getattr(table, f"to_{ending}")(tmp_path / f"{what}.{ending}", index=False)
+    monkeypatch.setitem(readers.MOST_ROWS, what, 1000)
+    counted = "50,000" if ending == "parquet" else "4,096"
+    with pytest.raises(gclr.GclrError, match=f"{what} table has {counted} rows or more; gclr takes up to 1,000"):
+        readers.load_graph(tmp_path, cache=None)
+
+
+def test_a_loaded_graph_does_not_hold_its_text(tmp_path):
+    pd.DataFrame({"id": range(30_000), "text": "word " * 400}).to_parquet(tmp_path / "nodes.parquet")
+    tracemalloc.start()
+    graph = readers.load_graph(tmp_path, cache=None)
+    graph.digest()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < sum(map(len, graph.text)) / 2
