@@ -32,7 +32,7 @@ def measure(bench: Workbench, seeds: range, simulated: str | None = None, **chos
             if simulated:
                 said = SIMULATORS[simulated](classes, run.views.features, np.random.default_rng([seed, 1]))
                 run.table = AnswerTable(dict(enumerate(names[said].tolist())))
-            asking = run.ask(Path(work))
+            asking = run.ask(Path(work, "answers"))
             scores.append(collect(run, asking, run.decide(asking), None).summary["metrics"])
     accuracies = [100 * each["accuracy"] for each in scores]
     if simulated or chosen.get("budget") == 0:

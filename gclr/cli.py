@@ -82,6 +82,7 @@ def learn(
     codebook: Annotated[Text, Option(metavar="FILE", help="Descriptions to start from.")] = None,
     steps: Annotated[int | None, Option(help="The most mini-batches to learn from.", show_default="10")] = None,
     budget: Budget = None,
+    hide_labels: Annotated[bool | None, Option("--hide-labels", help="Put predictions in held-out rows too.")] = None,
     about: About = None,
     model: Model = None,
     encoder: Encoder = None,

@@ -32,9 +32,10 @@ class Codebook(StrictModel):
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True, width=110)
 
 
-def read_codebook(path: str | Location) -> Codebook:
-    """Every value is read as text: a class may be called No, 007 or 1.10."""
-    entries = read_yaml(path, yaml.BaseLoader).get("classes")
+def read_codebook(source: str | Location | list[Any]) -> Codebook:
+    """From a file or a list of classes. A file's values are read as text: a class may be called No, 007 or 1.10."""
+    path = "The list of classes" if isinstance(source, list) else source
+    entries = source if isinstance(source, list) else read_yaml(source, yaml.BaseLoader).get("classes")
     if not isinstance(entries, list) or not entries:
         raise GclrError(f"{path} is no codebook: it needs `classes:`, a list of `name` and `description`.")
     try:

@@ -36,7 +36,7 @@ class RunFolder:
 
     def __init__(self, path: Location, fingerprint: str, file_names: tuple[str, ...], overwrite: bool) -> None:
         self.path = path
-        self._fingerprint, self._overwrite = fingerprint, overwrite
+        self.fingerprint, self._overwrite = fingerprint, overwrite
         self._file_names = (*file_names, SUMMARY)
         self._manifest_path = path / _STATE / "manifest.json"
         self._work = path / _STATE / "work"
@@ -65,7 +65,7 @@ class RunFolder:
     @property
     def is_same_run(self) -> bool:
         """Whether what the folder holds came from this input and these settings, and may be built on."""
-        return self._manifest()["fingerprint"] == self._fingerprint and not self._overwrite
+        return self._manifest()["fingerprint"] == self.fingerprint and not self._overwrite
 
     @property
     def is_complete(self) -> bool:
@@ -75,8 +75,8 @@ class RunFolder:
     def is_resumed(self) -> bool:
         """Whether this run has left work here. `--overwrite` starts over only a run that had finished."""
         manifest = self._manifest()
-        finished = manifest["fingerprint"] == self._fingerprint and (self.path / SUMMARY).exists()
-        return manifest["work"] == self._fingerprint and not (finished and self._overwrite) and self._has_work()
+        finished = manifest["fingerprint"] == self.fingerprint and (self.path / SUMMARY).exists()
+        return manifest["work"] == self.fingerprint and not (finished and self._overwrite) and self._has_work()
 
     def users_files(self) -> list[str]:
         """Files under our names that the user edited or put there."""
@@ -86,7 +86,7 @@ class RunFolder:
         """A place for work that a repeat of the run can resume."""
         if not self.is_resumed:
             remove_folder(self._work)
-            self._save_manifest(self._manifest() | {"work": self._fingerprint})
+            self._save_manifest(self._manifest() | {"work": self.fingerprint})
         return self._work
 
     def write(self, files: Mapping[str, Content], progress: Progress | None = None) -> None:
@@ -102,7 +102,7 @@ class RunFolder:
             if SUMMARY not in kept and list(incoming) != [SUMMARY]:
                 (self.path / SUMMARY).unlink(missing_ok=True)
             # Old and new hashes both stand while the files change over, so that after a crash all are known as ours.
-            manifest: dict[str, Any] = self._manifest() | {"fingerprint": self._fingerprint}
+            manifest: dict[str, Any] = self._manifest() | {"fingerprint": self.fingerprint}
             hashes = manifest["files"]
             if not self.is_same_run:
                 self._remove_former_run(keep=incoming)

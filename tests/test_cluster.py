@@ -137,7 +137,7 @@ def test_label_streams_through_a_real_engine(topics, tmp_path):
     llm, scores = result.summary["llm"], result.summary["metrics"]
     assert (llm["calls"], llm["answered"], llm["engine_loads"]) == (60, 60, 1)
     assert scores["accuracy"] >= scores["answer_accuracy"] > 0.8
-    assert len(list((tmp_path / "run/.gclr/work/answers").iterdir())) == 4
+    assert len(list(tmp_path.glob("run/.gclr/work/*/*.parquet"))) == 4
     assert "- astronomy" in next(sent_prompts(tmp_path / "run", "059"))
     assert not serve.status().applications
 

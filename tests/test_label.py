@@ -152,6 +152,20 @@ def test_hundreds_of_classes_go_through_a_shortlist(label, engine):
     assert scores["accuracy"] > 0.85
 
 
+def test_with_nothing_to_shortlist_by_every_class_is_offered(label, engine):
+    engine.choose = knows_the_codes
+    assert label(classes=CODES.values(), shortlist=2, budget=21).assignments.label.equals(NODES.label.map(CODES))
+
+
+def test_a_codebook_may_be_given_as_an_object_or_as_names(label):
+    from_file = label(model="none")
+    for codebook in (from_file.codebook, list(TOPICS)):
+        result = gclr.label(BARE, EDGES, codebook=codebook, model="none", encoder="tfidf")
+        pd.testing.assert_frame_equal(result.assignments, from_file.assignments)
+    with pytest.raises(gclr.GclrError, match="'codebook' is required"):
+        gclr.label(BARE, EDGES)
+
+
 def test_a_liking_for_one_name_is_calibrated_away_but_a_large_class_is_not(label, engine):
     nodes = NODES[(NODES.label == "football") | (NODES.index % 5 == 0)]
     engine.choose = lambda request: np.multiply(expects_the_documents_words(request), [1, 60, 1])
@@ -223,7 +237,6 @@ def test_overwrite_never_mixes_in_another_runs_answers(label, engine, tmp_path):
         ({"classes": ["Case based", "case_based"]}, "read the same"),
         ({"nodes": NODES, "classes": ["football", "baking"]}, "codebook lacks .*'astronomy'.*--hide-labels"),
         ({"classes": CODES.values(), "model": "none"}, "nothing to label by"),
-        ({"classes": CODES.values(), "shortlist": 2}, "no shortlist"),
         ({"min_confidence": 80}, "min_confidence"),
         ({"min_replicas": 2}, "min_replicas cannot be above"),
     ],

@@ -25,6 +25,10 @@ def read_replies(parts: Location) -> pa.Table:
     return table.take(np.unique(table["node"].to_numpy(), return_index=True)[1])
 
 
+def never_offered(replies: pa.Table, class_count: int) -> list[int]:
+    return np.setdiff1d(np.arange(class_count), pc.unique(pc.list_flatten(replies["offered"])).to_numpy()).tolist()
+
+
 def fit_prior(replies: pa.Table, guessed: np.ndarray, class_count: int) -> np.ndarray:
     """The usual score of each class among nodes that are probably not of it: the model's liking for its name.
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from gclr.settings.predictor import PredictorSettings
-from gclr.settings.shared import FileOrUri, Query, Share
+from gclr.settings.shared import CodebookSource, FileOrUri, Query, Share
 
 
 class LabelSettings(PredictorSettings):
@@ -18,7 +18,7 @@ class LabelSettings(PredictorSettings):
         "trust": 1.0,
     }
 
-    codebook: FileOrUri = Field(description="The classes to choose from. Required.")
+    codebook: CodebookSource = Field(description="The classes to choose from. Required.")
     answers: FileOrUri | None = Field(None, description="A table (`id`, `label`) to consult in place of the model.")
     hide_labels: bool = Field(False, description="Use the `label` column only to score the result.")
     min_confidence: Share = Field(0, description="Leave a node without a label if its confidence is below this.")

@@ -7,7 +7,7 @@ import pydantic
 from pydantic import Field
 
 from gclr.settings.predictor import PredictorSettings
-from gclr.settings.shared import NO_MODEL, FileOrUri, Query
+from gclr.settings.shared import NO_MODEL, CodebookSource, Query
 
 
 class LearnSettings(PredictorSettings):
@@ -24,7 +24,7 @@ class LearnSettings(PredictorSettings):
     }
 
     # The labels
-    codebook: FileOrUri | None = Field(None, description="A codebook whose descriptions learning starts from.")
+    codebook: CodebookSource | None = Field(None, description="A codebook whose descriptions learning starts from.")
     labels_per_class: int = Field(
         20, ge=1, description="Labels learned from, of each class, where every node has one and there is no `split`."
     )

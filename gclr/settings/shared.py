@@ -22,9 +22,19 @@ def _full_name(where: Any) -> Any:
     return str(absolute(locate(where))) if isinstance(where, str | Location) else where
 
 
+def _codebook_source(given: Any) -> Any:
+    """A file's name, or the classes themselves."""
+    if isinstance(given, pydantic.BaseModel):
+        return given.model_dump(mode="json")["classes"]
+    if not isinstance(given, str | Location | list | tuple):
+        raise ValueError("give a file, a codebook, or a list of classes")
+    return _full_name(given)
+
+
 Share = Annotated[float, Field(ge=0, le=1)]
 FullPath = Annotated[Path, pydantic.AfterValidator(lambda path: path.expanduser().resolve())]
 FileOrUri = Annotated[str, pydantic.BeforeValidator(_full_name)]
+CodebookSource = Annotated[str | list[Any], pydantic.BeforeValidator(_codebook_source)]
 Query = Literal["cover", "entropy", "least_confidence", "margin", "random"]
 
 

@@ -27,8 +27,8 @@ def label(
 ) -> Result:
     """Give every node a class of a codebook, and a confidence.
 
-    `graph` and the named keywords are as for `gclr.cluster`. Other keywords are settings, of which
-    `codebook="codebook.yaml"` is required. Nothing is kept unless `out` is given.
+    `graph` and the named keywords are as for `gclr.cluster`. Other keywords are settings, of which `codebook` is
+    required: a file, another result's `codebook`, or a list of names. Nothing is kept unless `out` is given.
     """
     chosen = load_settings(LabelSettings, config, settings)
     check_codebook_is_elsewhere(chosen.codebook, out)
@@ -39,7 +39,9 @@ def label(
             for note in run.introduction():
                 bench.progress.note(note)
             with tempfile.TemporaryDirectory(prefix="gclr-") as scratch:
-                asking = run.ask(folder.begin() if folder else Path(scratch))
+                # Named by the run, so that a straggler of a killed one cannot add to another's answers.
+                parts = folder.begin() / f"answers-{folder.fingerprint[:16]}" if folder else Path(scratch, "answers")
+                asking = run.ask(parts)
             return collect(run, asking, run.decide(asking), folder)
 
         return run_once(bench, out, overwrite, run.fingerprint, FILES, compute)

@@ -18,7 +18,7 @@ from gclr.labelling.classifier import Classifier, fit_classifier
 from gclr.labelling.decision import Decision, decide
 from gclr.labelling.evidence import Evidence, check_codebook, classes_named
 from gclr.labelling.questions import ANSWERS, Answerer, question_table
-from gclr.labelling.replies import calibrated, fit_prior, read_replies
+from gclr.labelling.replies import calibrated, fit_prior, never_offered, read_replies
 from gclr.labelling.weights import weightings
 from gclr.labelling.wording import Wording, class_texts
 from gclr.llm.model import Usage
@@ -133,23 +133,26 @@ class LabelRun:
             is_needed = self.class_count > _FEW_CLASSES and len(wording.evidence)
             return wording.evidence, wording.of_every_node(views) if is_needed else None
 
-    def ask(self, work: Location) -> Asking:
-        """The model's answers are kept in `work` as they come, and those already there count against the budget."""
+    def ask(self, parts: Location) -> Asking:
+        """The model's answers are kept in `parts` as they come, and those already there count against the budget."""
         if not self.budget:
             return Asking(self._nothing.nodes, self._nothing)
         if self.table:
             return self._consult_table()
-        answered = read_replies(work / "answers")["node"].to_numpy()
+        progress, answered = self.bench.progress, read_replies(parts)["node"].to_numpy()
         if len(answered):
-            self.bench.progress.note(f"Resuming: {len(answered):,} of the nodes already have their answer.")
+            progress.note(f"Resuming: {len(answered):,} of the nodes already have their answer.")
         # Shuffled, so that the first batches are a fair sample of how the model will do.
         picked = np.random.default_rng(self.settings.seed).permutation(self._picked())
         waiting = picked[~np.isin(picked, answered)][: self.budget - len(answered)]
-        usage = self._ask_model(waiting, len(answered), picked[:_RECORDED_NODES], work)
-        replies, prior = read_replies(work / "answers"), np.zeros(self.class_count, np.float32)
+        usage = self._ask_model(waiting, len(answered), picked[:_RECORDED_NODES], parts)
+        usage.cached += len(answered)
+        replies, prior = read_replies(parts), np.zeros(self.class_count, np.float32)
+        if unseen := never_offered(replies, self.class_count):
+            example = self.codebook.names[unseen[0]]
+            progress.note(f"Classes that were on no node's shortlist: {len(unseen):,}, such as {example!r}.")
         if self.settings.calibrate:
             prior = fit_prior(replies, self.start_beliefs.best[replies["node"].to_numpy()], self.class_count)
-        usage.cached += len(answered)
         return Asking(np.union1d(answered, waiting), calibrated(replies, prior), usage, replies, prior)
 
     def decide(self, asking: Asking) -> Decision:
@@ -184,30 +187,23 @@ class LabelRun:
             self.bench.progress.note(f"{problem} They were left out.")
         return Asking(nodes, Evidence.certain(nodes, classes, self.class_count))
 
-    def _ask_model(self, nodes: np.ndarray, answered_before: int, recorded: np.ndarray, work: Location) -> Usage:
-        settings, engines = self.settings.model_copy(update={"context": self.context}), self.bench.engines
-        shown = dict(
-            zip(self.given.nodes.tolist(), np.array(self.codebook.names, object)[self.given.said.best], strict=True)
-        )
+    def _ask_model(self, nodes: np.ndarray, answered_before: int, recorded: np.ndarray, parts: Location) -> Usage:
         assert self.model_spec is not None
-        pool, random = engines.pool(self.model_spec, settings), np.random.default_rng(settings.seed)
-        if self.class_count > settings.shortlist and not len(self.wording[0]) and not len(self.given):
-            raise GclrError(
-                "No word of the codebook is in the texts, so no shortlist of classes can be made for a node. "
-                "Describe the classes, name an --encoder, or label a few nodes."
-            )
+        settings, engines = self.settings.model_copy(update={"context": self.context}), self.bench.engines
+        names, pool = self.codebook.names, engines.pool(self.model_spec, settings)
+        shown = {node: names[at] for node, at in zip(self.given.nodes.tolist(), self.given.said.best, strict=True)}
+        # Where nothing speaks for any class, a shortlist would be a blind one.
+        shortlist = settings.shortlist if len(self.wording[0]) or len(self.given) else self.class_count
 
         def questions(batch: np.ndarray) -> pa.Table:
-            # Classes that nothing speaks for or against take turns.
-            scores = self.start.scores(self.views, batch) + 1e-6 * random.random((len(batch), self.class_count))
             around = [neighbourhood(self.graph, node, settings, self.characters, shown) for node in batch.tolist()]
-            offered = np.sort(likeliest(scores, settings.shortlist), axis=1)
+            offered = np.sort(likeliest(self.start.scores(self.views, batch), shortlist), axis=1)
             return question_table(batch, around, offered, np.isin(batch, recorded))
 
         model = (pool, asdict(self.model_spec), engines.answers)
-        answerer = Answerer(*model, self.templates, settings, self.example, self.codebook, work / "answers")
+        answerer = Answerer(*model, self.templates, settings, self.example, self.codebook, parts)
         with self.bench.progress.stage("ask about nodes"):
-            return answer_nodes(nodes, answered_before, questions, answerer, pool, work, self.bench.progress)
+            return answer_nodes(nodes, answered_before, questions, answerer, pool, self.bench.progress)
 
     def _clusters(self) -> np.ndarray:
         with self.bench.progress.stage("find the graph's own clusters"):

@@ -16,7 +16,7 @@ from gclr.llm.model import Usage, check_failures, note_failures
 from gclr.progress import Progress
 from gclr.runtime.engine_pool import EnginePool
 from gclr.runtime.part_stream import stream_row_groups
-from gclr.storage import Location, remove_folder
+from gclr.storage import remove_folder
 
 _BATCHES_PER_FILE = 64
 _ENOUGH_TO_JUDGE = 100  # rows
@@ -28,13 +28,12 @@ def answer_nodes(
     questions: Callable[[np.ndarray], pa.Table],
     answerer: Answerer,
     pool: EnginePool,
-    work: Location,
     progress: Progress,
 ) -> Usage:
     """A model that fails on most rows ends the run as soon as that is plain."""
     usage, done, failed, last_error = Usage(), answered_before, 0, None
     batches = [nodes[first : first + pool.prompts_per_call] for first in range(0, len(nodes), pool.prompts_per_call)]
-    with closing(_reports(batches, questions, answerer, pool, work)) as reports:
+    with closing(_reports(batches, questions, answerer, pool)) as reports:
         for report in reports:
             usage += Usage(**report["usage"])
             done, failed = done + report["rows"], failed + report["rows"] - report["answered"]
@@ -52,7 +51,6 @@ def _reports(
     questions: Callable[[np.ndarray], pa.Table],
     answerer: Answerer,
     pool: EnginePool,
-    work: Location,
 ) -> Generator[dict[str, Any], None, None]:
     """This process answers for as long as the cache has everything, so that a repeat starts neither Ray nor a model."""
     for number, batch in enumerate(batches, 1):
@@ -62,6 +60,7 @@ def _reports(
     else:
         return
     # In a run's folder, what a killed run leaves is found again. A bucket would only add an upload and a download.
+    work = answerer.parts.parent
     folder = work / "questions" if isinstance(work, Path) else Path(tempfile.mkdtemp(prefix="gclr-"))
     try:
         groups = list(_write_row_groups(rest, questions, folder))

@@ -58,7 +58,7 @@ def run_folder(
     return RunFolder(locate(out), fingerprint, file_names, overwrite)
 
 
-def check_codebook_is_elsewhere(codebook: str | None, out: str | Path | None) -> None:
+def check_codebook_is_elsewhere(codebook: object, out: str | Path | None) -> None:
     if out is not None and codebook == str(absolute(locate(out) / "codebook.yaml")):
         raise GclrError("This run's codebook.yaml would replace the one that it starts from; choose another --out.")
 
