@@ -66,11 +66,11 @@ class EngineClient:
             except TimeoutError as error:
                 if isinstance(error, RayError) and hasattr(error, "cause"):  # the engine's own, not our wait's
                     raise
-            if time.monotonic() - looked > _LOOK_EVERY_SECONDS:
+            if time.monotonic() - looked > (_LOOK_EVERY_SECONDS if self._finished_calls else 1):
                 looked = time.monotonic()
                 if (trouble := self._trouble()) is None:
                     well = looked
-                elif looked - well > trouble[1]:
+                elif looked - well >= trouble[1]:
                     raise trouble[0]
         raise GclrError("The engines were released.")
 
@@ -85,6 +85,8 @@ class EngineClient:
             return GclrError(f"The Serve application {self.app} was deleted while this job was using it."), 0
         if deployment.replica_states.get("RUNNING"):
             return None
+        if deployment.status in ("DEPLOY_FAILED", "UNHEALTHY") and not self._finished_calls:
+            return self._start_failure(), 0  # Serve has given up, but leaves the calls that it had queued waiting
         if self.shape and not self.shape.fits():
             return GclrError(f"No node with {self.shape} has come back for an hour."), LAUNCH_DEADLINE_SECONDS
         return (self._start_failure(), _RELOAD_DEADLINE_SECONDS) if deployment.status == "UNHEALTHY" else None
