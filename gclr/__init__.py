@@ -6,18 +6,36 @@ from typing import TYPE_CHECKING, Any
 from gclr.errors import GclrError
 
 if TYPE_CHECKING:
+    from gclr.workflows.assign import assign
+    from gclr.workflows.class_edits import merge, rename, split
     from gclr.workflows.cluster import cluster
     from gclr.workflows.dry_run import dry_run
     from gclr.workflows.explain import explain
     from gclr.workflows.label import label
     from gclr.workflows.learn import learn
+    from gclr.workflows.review import correct, review
     from gclr.workflows.sweep import sweep
 
-__all__ = ["GclrError", "cluster", "dry_run", "explain", "label", "learn", "sweep"]
+__all__ = [
+    "GclrError",
+    "assign",
+    "cluster",
+    "correct",
+    "dry_run",
+    "explain",
+    "label",
+    "learn",
+    "merge",
+    "rename",
+    "review",
+    "split",
+    "sweep",
+]
+_SHARED_MODULES = {"merge": "class_edits", "rename": "class_edits", "split": "class_edits", "correct": "review"}
 
 
 def __getattr__(name: str) -> Any:
     """Workflows load on first use, so that importing gclr loads neither torch nor Ray."""
     if name in __all__:
-        return getattr(importlib.import_module(f"gclr.workflows.{name}"), name)
+        return getattr(importlib.import_module(f"gclr.workflows.{_SHARED_MODULES.get(name, name)}"), name)
     raise AttributeError(f"module 'gclr' has no attribute {name!r}")

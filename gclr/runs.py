@@ -42,6 +42,15 @@ class RunFolder:
         self._work = path / _STATE / "work"
         self._bucket_lock: BucketLock | None = None
 
+    @classmethod
+    def existing(cls, path: Location, file_names: tuple[str, ...]) -> "RunFolder":
+        """To write some files of the run that is there again."""
+        if (fingerprint := cls(path, "", file_names, False)._manifest()["fingerprint"]) is None:
+            raise GclrError(
+                f"{path} has lost its {_STATE} folder, which tells your files from the run's. Copy that too."
+            )
+        return cls(path, fingerprint, file_names, False)
+
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Refuse a folder that this run may not write to, and keep other runs out of it meanwhile."""

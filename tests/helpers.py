@@ -7,9 +7,9 @@ import sys
 import numpy as np
 import pandas as pd
 
+from gclr.graph.features import Featuriser
 from gclr.graph.readers import load_graph
-from gclr.graph.views import build_views, node_features
-from gclr.graph.words import word_topics
+from gclr.graph.views import build_views
 from gclr.llm.model import LanguageModel
 from gclr.llm.requests import Choose, Reply
 from gclr.store import Store
@@ -57,7 +57,7 @@ def tables_of(graph):
 
 
 def views_of(graph, link_weight=None):
-    return build_views(graph.adjacency, node_features(word_topics(graph.text)), link_weight)
+    return build_views(graph.adjacency, Featuriser.fit(graph.text, None)[1], link_weight)
 
 
 def classes_of(graph):

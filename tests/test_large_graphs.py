@@ -68,7 +68,9 @@ def test_beliefs_keep_the_likeliest_classes():
 def test_components_by_blocks_match_scikit_learn(count):
     matrix = (np.random.default_rng(0).standard_normal((100, 8)) * np.arange(1, 9) + 5).astype(np.float32)
     expected = normalize(PCA(count).fit_transform(matrix))
-    np.testing.assert_allclose(np.abs(linalg.unit_components(matrix, count)), np.abs(expected), atol=1e-3)
+    np.testing.assert_allclose(
+        np.abs(linalg.project(matrix, *linalg.principal_axes(matrix, count))), np.abs(expected), atol=1e-3
+    )
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -94,10 +96,10 @@ def test_samples_and_cells_find_the_classes_as_the_whole_does(planted, monkeypat
     nodes[["id", "label"]].to_csv(tmp_path / "answers.csv", index=False)
     options = {"k": 4, "encoder": "tfidf", "answers": tmp_path / "answers.csv", "members": 1, "loss": loss}
     whole = gclr.cluster(nodes, edges, **options).summary
-    monkeypatch.setattr("gclr.graph.words._FITTED_TEXTS", 3000)
+    monkeypatch.setattr("gclr.graph.features._FITTED_TEXTS", 3000)
     monkeypatch.setattr("gclr.clustering.refinement._TAUGHT_NODES", 900)
     for name in (
-        "words._TEXTS_PER_BLOCK",
+        "features._TEXTS_PER_BLOCK",
         "diffusion._EXACT_SEARCH_POINTS",
         "diffusion._CELL_POINTS",
         "linalg._ROWS_PER_BLOCK",

@@ -1,6 +1,7 @@
 import gzip
 import json
 
+import networkx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -12,6 +13,7 @@ from gclr import GclrError
 from gclr.feedback.answer_table import read_answer_table
 from gclr.graph.graph import EdgeCounts
 from gclr.graph.readers import load_graph
+from gclr.settings import ColumnSettings
 from tests.helpers import write_graph
 
 IDS = ["007", "NA", "12345678901234567890", "é"]
@@ -30,8 +32,8 @@ WRITERS = {
 }
 
 
-def load(source, edges=None):
-    return load_graph(source, edges, cache=None)
+def load(source, edges=None, **columns):
+    return load_graph(source, edges, cache=None, columns=ColumnSettings(**columns))
 
 
 @pytest.mark.parametrize("ending", WRITERS)
@@ -43,6 +45,93 @@ def test_every_format_gives_the_same_graph(tmp_path, ending):
     graph = load(folder)
     assert (graph.ids, graph.texts(), graph.given_labels) == (IDS, TEXTS, ["a", "b", None, "a"])
     assert graph.digest() == load(NODES, EDGES).digest()
+
+
+@pytest.mark.parametrize(
+    "above", ["My export\n", "My export,,\n,,\n", "My export,,\n\n\n", "sep=,\n", "Of 2024, by id\n\n"]
+)
+def test_a_title_above_the_header_and_blank_rows_change_nothing(tmp_path, above):
+    for name, table in (("nodes", NODES), ("edges", EDGES.assign(note=""))):
+        header, rows = table.to_csv(index=False).split("\n", 1)
+        (tmp_path / f"{name}.csv").write_text(f"{above}{header}\n\n,,\n{rows} , ,\n\n", "utf-8")
+    assert load(tmp_path).digest() == load(NODES, EDGES).digest()
+
+
+@pytest.mark.parametrize("layout", ["nodes/{}.csv", "nodes.parquet/part-{}.parquet", "nodes-{}.jsonl", "export_{}.tsv"])
+def test_a_table_may_be_many_files(tmp_path, layout):
+    for number, part in enumerate((NODES[:2], NODES[2:])):
+        (file := tmp_path / layout.format(number)).parent.mkdir(exist_ok=True)
+        WRITERS[file.suffix[1:]](part, file)
+    source = tmp_path / "export_*.tsv" if "export" in layout else tmp_path
+    assert load(source, EDGES).digest() == load(NODES, EDGES).digest()
+
+
+def test_columns_may_have_any_names_and_the_text_may_be_several():
+    nodes = NODES.set_axis(["DOI", "Title", "field"], axis=1).assign(abstract=["More.", None, "", "Text."], label="x")
+    chosen = {"id_column": "doi", "text_columns": "title, abstract", "label_column": "field"}
+    graph = load(nodes, EDGES.set_axis(["Source", "Target"], axis=1), **chosen)
+    assert graph.texts() == [f"{TEXTS[0]}\nMore.", TEXTS[1], TEXTS[2], f"{TEXTS[3]}\nText."]
+    assert (graph.given_labels, graph.edge_counts.kept) == (["a", "b", None, "a"], 3)
+    renamed = load(
+        nodes, EDGES.set_axis(["citing", "cited"], axis=1), **chosen, source_column="citing", target_column="cited"
+    )
+    assert renamed.digest() == graph.digest()
+    assert load(NODES, label_column="none").given_labels is None
+    with pytest.raises(GclrError, match=r"no column 'id'; it has DOI, Title.* --id-column"):
+        load(nodes)
+    with pytest.raises(GclrError, match="no column 'topic'"):
+        load(NODES, label_column="topic")
+
+
+@pytest.mark.parametrize(
+    ("ending", "written"),
+    [("parquet", list), ("jsonl", list), ("csv", str), ("csv", json.dumps), ("csv", "; ".join), ("csv", "|".join)],
+)
+def test_links_may_be_a_column_of_lists(tmp_path, ending, written):
+    lists = [[], IDS[:1] + IDS[2:3], [IDS[3]], []]
+    WRITERS[ending](NODES.assign(links=[written(each) for each in lists]), tmp_path / f"nodes.{ending}")
+    if written is json.dumps:  # as people write it, with the letters as they are
+        (tmp_path / "nodes.csv").write_text(
+            (tmp_path / "nodes.csv").read_text("utf-8").replace("\\u00e9", "é"), "utf-8"
+        )
+    assert load(tmp_path).digest() == load(NODES, EDGES).digest()
+    assert load(tmp_path, links_column="none").adjacency.nnz == 0
+
+
+def test_weights_are_relative_and_the_strongest_of_repeats_stands():
+    edges = pd.concat(
+        [EDGES.assign(weight=["1", " 3,0", "0"]), pd.DataFrame([("NA", "007", "5")], columns=[*EDGES, "weight"])]
+    )
+    graph = load(NODES, edges)
+    np.testing.assert_allclose(graph.adjacency.toarray()[1], [5 / 4, 0, 3 / 4, 0])
+    assert graph.edge_counts == EdgeCounts(kept=2, repeated=1, weightless=1)
+    assert graph.digest() != load(NODES, EDGES[:2]).digest()
+    for same in (load(NODES, EDGES.assign(weight=7)), load(NODES, edges, weight_column="none")):
+        assert same.digest() == load(NODES, EDGES).digest()
+    for bad in ("1,200", "-1", "inf", "strong"):
+        with pytest.raises(GclrError, match="weight must be a number"):
+            load(NODES, EDGES.assign(weight=bad))
+
+
+def test_networkx_and_graphml(tmp_path):
+    network = networkx.MultiDiGraph()
+    network.add_nodes_from(
+        (row.pop("id"), {k: v for k, v in row.items() if pd.notna(v)}) for row in NODES.to_dict("records")
+    )
+    network.add_weighted_edges_from(EDGES.assign(weight=[1.0, 2.0, 3.0]).itertuples(index=False))
+    networkx.write_graphml(network, tmp_path / "graph.graphml")
+    expected = load(NODES, EDGES.assign(weight=[1, 2, 3])).digest()
+    assert load(network).digest() == load(tmp_path / "graph.graphml").digest() == expected
+    (tmp_path / "graph.graphml").write_text("<graphml>")
+    with pytest.raises(GclrError, match="as GraphML"):
+        load(tmp_path / "graph.graphml")
+
+
+def test_a_data_frame_may_mix_numbers_and_text():
+    nodes = pd.DataFrame({"id": [1, "b", 12345678901234567890123], "text": ["x", 5, None]})
+    graph = load(nodes, pd.DataFrame({"src": [1.0, np.nan], "dst": [" b", "b"]}))
+    assert (graph.ids, graph.texts()) == (["1", "b", "12345678901234567890123"], ["x", "5", ""])
+    assert graph.edge_counts == EdgeCounts(kept=1, unknown_id=1)
 
 
 def test_numbers_in_one_table_match_text_in_the_other(tmp_path):
@@ -122,9 +211,9 @@ def test_arrow_tables_and_pyg_data():
 def test_an_answers_table_may_be_partial_but_not_contradictory(tmp_path):
     path = tmp_path / "answers.csv"
     path.write_text("ID,Label\n007, x \nNA,\nghost,y\n007,x\n")
-    table = read_answer_table(path, load(NODES))
+    table = read_answer_table(path, IDS)
     assert (table.labels, table.unknown_ids) == ({0: "x"}, 1)
     for content, cause in (("id,label\n007,x\n007,y\n", "two labels"), ("id,label\nghost,x\n", "No row")):
         path.write_text(content)
         with pytest.raises(GclrError, match=cause):
-            read_answer_table(path, load(NODES))
+            read_answer_table(path, IDS)

@@ -2,16 +2,22 @@
 
 import asyncio
 import json
+import os
+import socket
+import sys
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
+import gclr
 from gclr.llm.spec import load_backend
 from gclr.runtime.embedded import LOOPBACK_ENVIRONMENT
 from gclr.runtime.ray_cluster import WORKER_ENVIRONMENT
 from tests.backend_contract import TEXTS, BackendContract, about, spec_for
-from tests.helpers import SMALL_MODEL
+from tests.helpers import SMALL_MODEL, TOPICS
+from tests.on_a_cluster.servers import end, free_ports, until
 from tests.watch import Watched
 
 pytestmark = pytest.mark.vllm
@@ -59,3 +65,44 @@ def test_a_whole_run_through_the_pool(topics, tmp_path):
     assert pd.read_parquet(out / "assignments.parquet").label.nunique() == 3
     assert run.addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert not run.survivors()
+
+
+@pytest.fixture
+def endpoint(monkeypatch):
+    """vLLM's own OpenAI-compatible server."""
+    (port,) = free_ports(1)
+    monkeypatch.setenv("OPENAI_API_KEY", key := os.urandom(12).hex())
+    options = ["--model", SMALL_MODEL, "--host", "127.0.0.1", "--port", str(port), "--api-key", key, "--enforce-eager"]
+    options += [
+        "--max-model-len",
+        "1024",
+        "--structured-outputs-config",
+        '{"backend": "guidance", "disable_any_whitespace": true}',
+    ]
+    with psutil.Popen([sys.executable, "-m", "vllm.entrypoints.openai.api_server", *options]) as server:
+
+        def is_up():
+            assert server.poll() is None
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        try:
+            until(is_up, "the server", 400)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            end([server, *server.children(recursive=True)])
+
+
+def test_a_real_server_as_the_endpoint(endpoint, topics, tmp_path):
+    options = {"endpoint": endpoint, "model": SMALL_MODEL, "encoder": "tfidf"}
+    labelled = gclr.label(topics, codebook=list(TOPICS), budget=18, hide_labels=True, out=tmp_path / "run", **options)
+    llm, confidence = (
+        labelled.summary["llm"],
+        pd.read_parquet(tmp_path / "run/trace.parquet").answer_confidence.dropna(),
+    )
+    assert (llm["answered"], llm["failed"], len(confidence)) == (18, 0, 18)
+    assert confidence.between(0.2, 1, inclusive="neither").all()
+    assert confidence.nunique() > 10
+    assert labelled.summary["metrics"]["answer_accuracy"] > 0.5
+    named = gclr.cluster(topics, k=3, budget=0, **options).summary["llm"]
+    assert named["calls"] >= 3 > named["failed"]

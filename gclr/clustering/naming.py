@@ -38,6 +38,7 @@ class Namer:
     about: str | None
     example_characters: int
     refine: bool
+    language: str | None = None
 
     def propose(self, profiles: Sequence[Profile], settled: dict[int, Concept]) -> dict[int, Concept]:
         """Concepts for the clusters that are not yet settled. One that the model fails on is left out."""
@@ -55,7 +56,7 @@ class Namer:
     def prompt(self, template: str, profile: Profile, name: str) -> Prompt:
         examples = [Document.excerpt(text, self.example_characters) for text in self.graph.texts(profile.examples[:4])]
         return self.templates.render(
-            template, about=self.about, name=name, keywords=profile.keywords, examples=examples
+            template, about=self.about, language=self.language, name=name, keywords=profile.keywords, examples=examples
         )
 
     def _renamed(

@@ -1,15 +1,19 @@
 """Answers from a table, people's or an earlier model's, consulted in place of the LLM."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 
 from gclr.errors import GclrError
 from gclr.feedback.answers import Answers
-from gclr.graph.graph import Graph
-from gclr.graph.tables import label_column, pick_columns, read_table, text_column
+from gclr.graph.columns import Column, label_column, pick_columns, rows_of, text_column
+from gclr.graph.tables import read_table
 from gclr.storage import Location
 from gclr.store import content_key
+
+_COLUMNS = (Column("id", ("id",)), Column("label", ("label",)))
 
 
 @dataclass
@@ -29,15 +33,15 @@ class AnswerTable:
         return Answers.of(nodes, np.array(codes, int), label_names=tuple(self.met))
 
 
-def read_answer_table(path: Location, graph: Graph) -> AnswerTable:
-    table = pick_columns(read_table(path), "answers", ("id", "label"))
-    node_of = {node_id: node for node, node_id in enumerate(graph.ids)}
-    rows = [row for row in zip(text_column(table, "id").to_pylist(), label_column(table), strict=True) if row[1]]
+def read_answer_table(path: Location, ids: Sequence[str]) -> AnswerTable:
+    """Rows without a label are passed over."""
+    table = pick_columns(read_table(path, _COLUMNS), "answers", _COLUMNS)
+    nodes = rows_of(text_column(table, "id"), pa.array(ids, pa.large_string())).to_pylist()
+    rows = [(node, label) for node, label in zip(nodes, label_column(table), strict=True) if label]
     labels: dict[int, str] = {}
-    for node_id, label in rows:
-        if label and node_id in node_of and labels.setdefault(node_of[node_id], label) != label:
-            raise GclrError(f"{path} gives id {node_id!r} two labels: {labels[node_of[node_id]]!r} and {label!r}.")
+    for node, label in rows:
+        if node >= 0 and labels.setdefault(node, label) != label:
+            raise GclrError(f"{path} gives id {ids[node]!r} two labels: {labels[node]!r} and {label!r}.")
     if not labels:
-        raise GclrError(f"No row of {path} has both a label and the id of a node, such as {graph.ids[0]!r}.")
-    unknown_ids = sum(node_id not in node_of for node_id, _ in rows)
-    return AnswerTable(labels, content_key(sorted(labels.items())), unknown_ids)
+        raise GclrError(f"No row of {path} has both a label and the id of a node, such as {ids[0]!r}.")
+    return AnswerTable(labels, content_key(sorted(labels.items())), sum(node < 0 for node, _ in rows))

@@ -12,7 +12,8 @@ from gclr.hub import resolve_model
 from gclr.progress import Progress
 from gclr.store import Cache, content_key
 
-DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_CHARACTERS = 8000  # far beyond what encoders read; spares tokenising whole books
 _BYTES_PER_SHARE, _BYTES_PER_VECTOR = 2**28, 2000
 
@@ -24,8 +25,7 @@ class EncoderSpec:
     dtype: str
 
 
-def resolve_encoder(name: str | None, on_gpu: bool) -> EncoderSpec:
-    name = name or DEFAULT_ENCODER
+def resolve_encoder(name: str, on_gpu: bool) -> EncoderSpec:
     if "/" not in name and not Path(name).is_dir():
         name = f"sentence-transformers/{name}"  # as that library reads a bare name
     # A driver without a GPU cannot ask its workers' GPUs what they support; all of them have float16.

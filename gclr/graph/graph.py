@@ -18,11 +18,12 @@ class EdgeCounts:
     unknown_id: int = 0
     self_loops: int = 0
     repeated: int = 0
+    weightless: int = 0
 
 
 @dataclass(frozen=True)
 class Graph:
-    """Nodes are numbered by their row. `adjacency` is symmetric and binary, with an empty diagonal."""
+    """Nodes are numbered by their row. `adjacency` is symmetric, with an empty diagonal and a mean weight of 1."""
 
     ids: list[str]
     text: Texts
@@ -47,6 +48,7 @@ class Graph:
     def describe(self) -> str:
         counts = self.edge_counts
         reasons = {"to unknown ids": counts.unknown_id, "self-loops": counts.self_loops, "repeats": counts.repeated}
+        reasons["of weight 0"] = counts.weightless
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
         return f"{len(self):,} nodes, {counts.kept:,} links." + (f" Edges dropped: {dropped}." if dropped else "")
 
@@ -58,6 +60,8 @@ class Graph:
                 digest.update(ascii(value).encode())
         for array in (self.adjacency.indptr, self.adjacency.indices):
             digest.update(array.astype(np.int64).data)
+        if (self.adjacency.data != 1).any():
+            digest.update(self.adjacency.data.data)
         if self.embedding is not None:
             digest.update(np.ascontiguousarray(self.embedding).data)
         return digest.hexdigest()

@@ -8,6 +8,8 @@ import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 from sklearn.preprocessing import normalize
 
+from gclr.graph.language import UNSPACED, with_spaces
+
 _CANDIDATES = 200
 KEYWORD_CHARACTERS = 1000
 _PHRASE_BONUS = 1.5  # a phrase is rarer than its words, and says more
@@ -42,18 +44,24 @@ def content_words(text: str) -> list[str]:
 
 
 def stems(text: str) -> set[str]:
-    words = re.findall(r"[^\W_]+", text.casefold())
+    words = re.findall(r"[^\W_]+", with_spaces(text.casefold()))
     return {word.removesuffix("s")[:6] for word in words if word not in ENGLISH_STOP_WORDS}
 
 
 def _terms(text: str) -> Iterator[str]:
     """Words that carry meaning, and pairs of them that stand side by side."""
-    tokens = re.findall(r"\w+|[^\w\s-]", text.lower())
-    for meaningful, run in itertools.groupby(tokens, lambda t: len(t) > 2 and t.isalpha() and t not in _EMPTY_WORDS):
+    tokens = re.findall(r"\w+|[^\w\s-]", with_spaces(text.lower()))
+    for meaningful, run in itertools.groupby(tokens, _carries_meaning):
         if meaningful:
             words = list(run)
             yield from words
-            yield from map(" ".join, itertools.pairwise(words))
+            yield from (f"{a} {b}" for a, b in itertools.pairwise(words) if not UNSPACED.match(a))
+
+
+def _carries_meaning(token: str) -> bool:
+    return (len(token) > 2 and token.isalpha() and token not in _EMPTY_WORDS) or (
+        len(token) == 2 and bool(UNSPACED.match(token))
+    )
 
 
 def _varied(terms: list[str], documents: np.ndarray, count: int) -> tuple[str, ...]:

@@ -30,13 +30,17 @@ def unit_rows(matrix: np.ndarray) -> np.ndarray:
     return (matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-6)).astype(np.float32, copy=False)
 
 
-def unit_components(matrix: np.ndarray, count: int) -> np.ndarray:
-    """The centred rows in the basis of their `count` strongest directions, at unit length. `matrix` is used up."""
-    blocks = row_blocks(*matrix.shape)
-    matrix -= matrix.mean(0, dtype=np.float64).astype(np.float32)
-    spread = sum((matrix[block].T @ matrix[block]).astype(np.float64) for block in blocks)
-    directions = np.linalg.eigh(spread)[1][:, ::-1][:, :count].astype(np.float32)
-    components = matrix if count >= matrix.shape[1] else np.empty((len(matrix), count), np.float32)
-    for block in blocks:
-        components[block] = unit_rows(matrix[block] @ directions)
-    return components
+def principal_axes(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' mean, and their `count` strongest directions as columns."""
+    centre = matrix.mean(0, dtype=np.float64).astype(np.float32)
+    centred = (matrix[block] - centre for block in row_blocks(*matrix.shape))
+    spread = sum((rows.T @ rows).astype(np.float64) for rows in centred)
+    return centre, np.linalg.eigh(spread)[1][:, ::-1][:, :count].astype(np.float32)
+
+
+def project(matrix: np.ndarray, centre: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """The centred rows along these axes, at unit length. `matrix` is used up."""
+    projected = matrix if axes.shape[1] == matrix.shape[1] else np.empty((len(matrix), axes.shape[1]), np.float32)
+    for block in row_blocks(*matrix.shape):
+        projected[block] = unit_rows((matrix[block] - centre) @ axes)
+    return projected

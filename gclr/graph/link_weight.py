@@ -30,8 +30,11 @@ def link_weight(links: sp.csr_array, by_text: np.ndarray, by_links: np.ndarray) 
 def homophily(groups: np.ndarray, links: sp.csr_array) -> float:
     """The share of links that stay in a group, scaled so that chance is 0 and all is 1."""
     own, other = np.repeat(groups, np.diff(links.indptr)), groups[links.indices]
-    chance = ((np.bincount(own) / len(own)) ** 2).sum()
-    return float(((own == other).mean() - chance) / (1 - chance)) if chance < 1 else 0.0
+    total = links.data.sum(dtype=np.float64)
+    chance = ((np.bincount(own, links.data) / total) ** 2).sum()
+    return (
+        float((links.data[own == other].sum(dtype=np.float64) / total - chance) / (1 - chance)) if chance < 1 else 0.0
+    )
 
 
 def ramp(value: float, low: float, high: float) -> float:

@@ -1,7 +1,7 @@
 """Turn whatever the user passes as GRAPH into a checked `Graph`."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -12,49 +12,95 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from gclr.errors import GclrError, first_line
+from gclr.graph.columns import Column, label_column, pick_columns, text_column
 from gclr.graph.datasets import DATASETS
-from gclr.graph.graph import EdgeCounts, Graph, undirected
-from gclr.graph.tables import as_table, find_table, label_column, pick_columns, read_batches, stated_rows, text_column
+from gclr.graph.graph import EdgeCounts, Graph
+from gclr.graph.links import link, listed_edges, typed_edges
+from gclr.graph.objects import from_graphml, from_networkx, from_pyg
+from gclr.graph.tables import as_table, find_table, matching_files, read_batches, stated_rows
 from gclr.graph.texts import Texts
-from gclr.storage import Location, locate
+from gclr.settings import NO_COLUMN, ColumnSettings
+from gclr.storage import Location, files_in, locate
 
 MOST_ROWS = {"nodes": 5_000_000, "edges": 100_000_000}
 _ROWS_PER_SLICE = 4096
+_USUAL_COLUMNS = ColumnSettings()
 
 
-def load_graph(source: Any, edges: Any = None, *, cache: Location) -> Graph:
-    """`source` is a folder, the name of a built-in data set, PyG `Data`, or a node table (with `edges`)."""
+def load_graph(source: Any, edges: Any = None, *, cache: Location, columns: ColumnSettings = _USUAL_COLUMNS) -> Graph:
+    """`source` is anything that docs/data.md lists. `edges` take the place of any that it has."""
+    nodes, own_edges = find_tables(source, cache)
+    node_table, texts, edge_parts = read_tables(nodes, own_edges if edges is None else edges, columns)
+    if len(node_table) < 2:
+        raise GclrError(f"The nodes table has {len(node_table)} rows; gclr needs 2 or more.")
+    return build_graph(node_table, texts, *link(node_table["id"], edge_parts))
+
+
+def find_tables(source: Any, cache: Location) -> tuple[Any, Any]:
     if hasattr(source, "edge_index") and hasattr(source, "num_nodes"):
-        return build_graph(*_from_pyg(source))
-    if edges is not None or not isinstance(source, str | Location):
-        return build_graph(source, edges)
-    folder = locate(source)
-    if (nodes_file := find_table(folder, "nodes")) is not None:
-        return build_graph(nodes_file, find_table(folder, "edges"))
+        return from_pyg(source)
+    if hasattr(source, "adjacency") and hasattr(source, "nodes"):
+        return from_networkx(source)
+    if not isinstance(source, str | Location):
+        return source, None
+    place = locate(source)
+    if nodes := find_table(place, "nodes"):
+        return nodes, find_table(place, "edges") or None
     if str(source) in DATASETS:
         with nullcontext(cache) if isinstance(cache, Path) else tempfile.TemporaryDirectory() as downloads:
-            return build_graph(*DATASETS[str(source)](Path(downloads, "datasets")))
-    if folder.is_dir():
-        raise GclrError(f"{folder} has no nodes table (nodes.parquet, nodes.csv or nodes.jsonl).")
+            return DATASETS[str(source)](Path(downloads, "datasets"))
+    if place.name.lower().removesuffix(".gz").endswith(".graphml"):
+        return from_graphml(place)
+    if place.is_dir() and not files_in(place, ".parquet"):
+        raise GclrError(
+            f"{place} has no nodes table (nodes.parquet, nodes.csv or nodes.jsonl). Name yours with --nodes."
+        )
+    if place.exists() or "." in place.name or "*" in place.name:
+        return place, None
     raise GclrError(f"'{source}' is neither a folder nor a built-in data set ({', '.join(DATASETS)}).")
 
 
-def build_graph(node_source: Any, edge_source: Any) -> Graph:
-    """From two files or tables. The text passes through on its way to disk."""
-    node_parts, edge_parts = _parts(node_source, "nodes"), () if edge_source is None else _parts(edge_source, "edges")
+def read_tables(nodes: Any, edges: Any, chosen: ColumnSettings) -> tuple[pa.Table, Texts, list[pa.Table]]:
+    """The nodes without their text, which passes through on its way to disk; the text; and the edges, in parts."""
+    text_names = chosen.text_columns or ["text"]
+    node_columns = [
+        Column.of("id", chosen.id_column, "--id-column"),
+        *(Column(f"text {at}", (name,), option="--text-columns") for at, name in enumerate(text_names)),
+        Column.of("label", chosen.label_column, "--label-column", required=False),
+        Column.of("embedding", chosen.embedding_column, "--set embedding_column", required=False),
+        Column.of(
+            "links", chosen.links_column or (None if edges is None else NO_COLUMN), "--links-column", required=False
+        ),
+        Column("split", ("split",), required=False),
+    ]
+    edge_columns = [
+        Column.of("src", chosen.source_column, "--source-column", "source"),
+        Column.of("dst", chosen.target_column, "--target-column", "target"),
+        Column.of("weight", chosen.weight_column, "--weight-column", required=False),
+    ]
+    node_parts, edge_parts = _parts(nodes, "nodes", node_columns), _parts(edges, "edges", edge_columns)
     texts, rest = Texts(), []
     for part in node_parts:
-        picked = pick_columns(part, "nodes", ("id", "text"), ("label", "embedding", "split"))
-        texts.extend(text_column(picked, "text").fill_null("").to_pylist())
-        rest.append(picked.drop_columns("text"))
-    nodes = pa.concat_tables(rest)
-    if len(nodes) < 2:
-        raise GclrError(f"The nodes table has {len(nodes)} rows; gclr needs 2 or more.")
-    ids = _checked_ids(text_column(nodes, "id"))
-    adjacency, counts = _link(ids, edge_parts)
+        picked = pick_columns(part, "nodes", node_columns)
+        pieces = [text_column(picked, f"text {at}").to_pylist() for at in range(len(text_names))]
+        texts.extend("\n".join(filter(None, row)) for row in zip(*pieces, strict=True))
+        as_text = {name: text_column(picked, name) for name in ("id", "label", "split") if name in picked.column_names}
+        rest.append(
+            pa.table(as_text | {name: picked[name] for name in ("embedding", "links") if name in picked.column_names})
+        )
+    try:
+        table = pa.concat_tables(rest, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise GclrError(f"The files of the nodes table do not fit together: {first_line(error)}") from error
+    _check_ids(table["id"])
+    links = [typed_edges(pick_columns(part, "edges", edge_columns)) for part in edge_parts if len(part)]
+    return table, texts, links + ([listed_edges(table["id"], table["links"])] if "links" in table.column_names else [])
+
+
+def build_graph(nodes: pa.Table, texts: Texts, adjacency: sp.csr_array, counts: EdgeCounts) -> Graph:
     labels, splits = (label_column(nodes, name) if name in nodes.column_names else [] for name in ("label", "split"))
     graph = Graph(
-        ids=ids.to_pylist(),
+        ids=nodes["id"].to_pylist(),
         text=texts,
         adjacency=adjacency,
         edge_counts=counts,
@@ -66,7 +112,7 @@ def build_graph(node_source: Any, edge_source: Any) -> Graph:
     return graph
 
 
-def _parts(source: Any, what: str) -> Iterator[pa.Table]:
+def _parts(source: Any, what: str, columns: Sequence[Column]) -> Iterator[pa.Table]:
     """A table in pieces. One that is too long is refused as soon as that shows: Parquet at once."""
 
     def check(rows: int) -> int:
@@ -74,20 +120,25 @@ def _parts(source: Any, what: str) -> Iterator[pa.Table]:
             raise GclrError(f"The {what} table has {rows:,} rows or more; gclr takes up to {MOST_ROWS[what]:,}.")
         return rows
 
-    def counted(parts: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    def counted(files: list[Location]) -> Iterator[pa.Table]:
         rows = 0
-        for part in parts:
-            rows = check(rows + len(part))
-            yield part
+        for file in files:
+            for part in read_batches(file, columns):
+                rows = check(rows + len(part))
+                yield part
 
-    if isinstance(source, str | Location):
-        check(stated_rows(locate(source)))
-        return counted(read_batches(locate(source)))
+    if source is None:
+        return iter(())
+    names = source if isinstance(source, list) else [source]
+    if names and all(isinstance(name, str | Location) for name in names):
+        files = [file for name in names for file in matching_files(locate(name))]
+        check(sum(map(stated_rows, files)))
+        return counted(files)
     table = as_table(source, what)
     return (table.slice(at, _ROWS_PER_SLICE) for at in range(0, check(len(table)) + 1, _ROWS_PER_SLICE))
 
 
-def _checked_ids(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+def _check_ids(ids: pa.ChunkedArray) -> None:
     blank = pc.index(pc.equal(ids.fill_null(""), ""), True).as_py()
     if blank >= 0:
         raise GclrError(f"Row {blank + 1} of the nodes table has no id.")
@@ -95,26 +146,6 @@ def _checked_ids(ids: pa.ChunkedArray) -> pa.ChunkedArray:
     repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
     if len(repeated):
         raise GclrError(f"The nodes table has duplicate ids ({len(repeated):,}), such as {repeated[0].as_py()!r}.")
-    return ids
-
-
-def _link(ids: pa.ChunkedArray, edge_parts: Iterable[pa.Table]) -> tuple[sp.csr_array, EdgeCounts]:
-    picked = [pick_columns(part, "edges", ("src", "dst")) for part in edge_parts if len(part)]
-    if not picked:
-        return sp.csr_array((len(ids), len(ids)), dtype=np.float32), EdgeCounts()
-    edges = pa.concat_tables(picked)
-    ends = [text_column(edges, name) for name in ("src", "dst")]
-    sources, targets = (pc.index_in(end, ids.combine_chunks()).fill_null(-1).to_numpy() for end in ends)
-    known = (sources >= 0) & (targets >= 0)
-    if len(edges) and not known.any():
-        raise GclrError(
-            f"No edge joins two node ids: the first edge is {ends[0][0].as_py()!r} to {ends[1][0].as_py()!r}, "
-            f"and the first node id is {ids[0].as_py()!r}."
-        )
-    sources, targets = sources[known], targets[known]
-    adjacency = undirected(sources, targets, len(ids))
-    kept, self_loops = adjacency.nnz // 2, int((sources == targets).sum())
-    return adjacency, EdgeCounts(kept, int((~known).sum()), self_loops, len(sources) - self_loops - kept)
 
 
 def _embedding(column: pa.ChunkedArray) -> np.ndarray:
@@ -130,22 +161,3 @@ def _embedding(column: pa.ChunkedArray) -> np.ndarray:
     if width == 0 or not np.isfinite(matrix).all():
         raise GclrError(f"{problem}.")
     return matrix
-
-
-def _from_pyg(data: Any) -> tuple[pa.Table, pa.Table | None]:
-    if "text" not in data:
-        raise GclrError("PyG Data needs a `text` attribute, with one string a node.")
-    ids = pa.array(data.id if "id" in data else range(len(data.text)))
-    columns = {"id": ids, "text": list(data.text)}
-    if data.y is not None:
-        columns["label"] = [label if label >= 0 else None for label in data.y.flatten().tolist()]
-    if masks := {part: data[f"{part}_mask"] for part in ("train", "val", "test") if f"{part}_mask" in data}:
-        # Of several splits side by side, the first.
-        marked = [mask.reshape(len(ids), -1)[:, 0].numpy(force=True).astype(bool) for mask in masks.values()]
-        columns["split"] = np.select(marked, list(masks), "")
-    if data.x is not None:
-        columns["embedding"] = list(data.x.float().numpy(force=True))
-    if data.edge_index is None:
-        return as_table(columns, "nodes"), None
-    sources, targets = data.edge_index.numpy(force=True)
-    return as_table(columns, "nodes"), pa.table({"src": ids.take(sources), "dst": ids.take(targets)})

@@ -8,10 +8,10 @@ import scipy.sparse as sp
 
 from gclr.errors import GclrError
 from gclr.graph.diffusion import diffuse, nearest_neighbours
-from gclr.graph.linalg import row_blocks, unit_components, unit_rows
+from gclr.graph.features import FEATURE_COLUMNS
+from gclr.graph.linalg import principal_axes, project, row_blocks, unit_rows
 from gclr.graph.link_weight import link_weight
 
-FEATURE_COLUMNS = 160
 _COVER_COLUMNS = 32
 _SIMILAR_TEXTS = 10
 _TETHER = 0.03  # even beside fully trusted links, similar texts keep unlinked nodes attached
@@ -38,16 +38,6 @@ class Views:
         return Views(self.features[rows], none, self.link_weight, none, self.diffused[rows], self.by_links[rows])
 
 
-def node_features(*kinds: np.ndarray) -> np.ndarray:
-    """Embeddings and word topics side by side, with equal weight. All zero if nothing tells the nodes apart."""
-    joined = np.empty((len(kinds[0]), sum(kind.shape[1] for kind in kinds)), np.float32)
-    blocks = row_blocks(*joined.shape)
-    means = [sum(unit_rows(kind[block]).sum(0, dtype=np.float64) for block in blocks) / len(kind) for kind in kinds]
-    for block in blocks:
-        joined[block] = np.hstack([_standardise(kind[block], mean) for kind, mean in zip(kinds, means, strict=True)])
-    return unit_components(joined, FEATURE_COLUMNS)
-
-
 def build_views(links: sp.csr_array, features: np.ndarray, weight: float | None = None) -> Views:
     """`weight` is measured unless it is given."""
     if not features.any():
@@ -63,7 +53,7 @@ def build_views(links: sp.csr_array, features: np.ndarray, weight: float | None 
         diffused = diffuse(features, _blend(links, similar, link_share), restart=0.06, steps=30)
         for block in row_blocks(*diffused.shape):
             diffused[block] = unit_rows(diffused[block])
-        return unit_components(diffused, FEATURE_COLUMNS)
+        return project(diffused, *principal_axes(diffused, FEATURE_COLUMNS))
 
     if links.nnz == 0:
         return Views(features, links, 0.0, similar, spread(0.0), spread(0.0))
@@ -78,11 +68,6 @@ def build_views(links: sp.csr_array, features: np.ndarray, weight: float | None 
 def neighbour_count(node_count: int, wanted: int) -> int:
     """In a small graph, that many neighbours would reach across clusters."""
     return max(1, min(wanted, node_count // 15))
-
-
-def _standardise(rows: np.ndarray, mean: np.ndarray | float) -> np.ndarray:
-    centred = unit_rows(rows) - mean
-    return unit_rows(np.where(np.linalg.norm(centred, axis=1, keepdims=True) > 1e-4, centred, 0))
 
 
 def _blend(links: sp.csr_array, similar: sp.csr_array, weight: float) -> sp.csr_array:

@@ -37,7 +37,7 @@ class Wording:
         self._graph, self._vectors, self._classes = graph, vectors, class_texts(codebook)
         nodes, count = graph.nodes_with_text(), len(codebook.classes)
         nodes = nodes[row_sample(len(nodes), int(np.clip(_SAMPLE_PER_CLASS * count, _SAMPLE, _LARGEST_SAMPLE)))]
-        self._words = Words(graph.text.of(nodes))
+        self._words = Words.fit(graph.text.of(nodes))[0]
         kinds = self._likenesses(nodes) if len(nodes) else []
         if not any(likeness.any() for _, likeness in kinds):
             self.evidence = Evidence.certain(nodes[:0], nodes[:0], count)

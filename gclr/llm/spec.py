@@ -18,8 +18,8 @@ DEFAULT_GPU_MODEL = "Qwen/Qwen3-8B"
 @dataclass(frozen=True)
 class ModelSpec:
     name: str
-    revision: str
-    backend: Literal["transformers", "vllm"]
+    revision: str  # of an endpoint, its URL
+    backend: Literal["transformers", "vllm", "endpoint"]
     dtype: str
     context_tokens: int
     on_gpu: bool = False
@@ -33,6 +33,11 @@ class ModelSpec:
     @property
     def shards(self) -> int:
         return self.tensor_parallel * self.pipeline_parallel
+
+
+def endpoint_spec(settings: ModelSettings) -> ModelSpec:
+    assert settings.model and settings.endpoint
+    return ModelSpec(settings.model, settings.endpoint.rstrip("/"), "endpoint", "auto", settings.context_tokens)
 
 
 def resolve_spec(settings: ModelSettings, on_gpu: bool) -> ModelSpec:

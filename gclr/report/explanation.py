@@ -5,8 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from gclr.report.numbering import places_by_number
+
 _DECIDERS = {
     "given": "its given label",
+    "person": "a person",
     "llm": "the LLM",
     "answers": "the table of answers",
     "graph": "the graph model",
@@ -58,7 +61,7 @@ class Explanation:
     def _sections(self) -> Iterator[tuple[str, list[str]]]:
         yield "Node", [f"{self.node_id}: {_opening(self.text, 300)}"]
         label = self.label or f"None; too doubtful. The best guess is {next(iter(self.candidates))}"
-        yield "Label", [label if self.source == "given" else f"{label} ({self.confidence:.0%})"]
+        yield "Label", [label if self.source in ("given", "person") else f"{label} ({self.confidence:.0%})"]
         yield "Decided by", [f"{_DECIDERS[self.source].capitalize().replace('llm', 'LLM')}.", *self.account]
         others = [f"{name} ({share:.0%})" for name, share in self.candidates.items() if name != self.label]
         others = others if self.label else others[1:]
@@ -84,14 +87,14 @@ class Explanation:
 
 def account(summary: Mapping[str, Any], node: Mapping[str, Any]) -> list[str]:
     """`node` is its rows of assignments.parquet and trace.parquet together."""
-    names = [each["name"] for each in summary["classes"]]
+    names = [summary["classes"][place]["name"] for place in places_by_number(summary)]
     return list(
         {"cluster": _of_cluster, "learn": _of_learn, "label": _of_label}[summary["command"]](summary, node, names)
     )
 
 
 def _of_cluster(summary: Mapping[str, Any], node: Mapping[str, Any], names: list[str]) -> Iterator[str]:
-    moved = "; feedback moved it" if node["cluster"] != node["start_cluster"] else ""
+    moved = "; feedback moved it" if node["candidates"][0] != node["start_cluster"] else ""
     yield f"The start put it in {names[node['start_cluster']]} ({node['start_confidence']:.0%}){moved}."
     yield from _of_answer(summary, node, asked=node["asked_in_round"] is not None)
     if summary["graph"]["edges"]["kept"] and summary["links"]["weight"] == 0:
@@ -113,8 +116,7 @@ def _of_answer(summary: Mapping[str, Any], node: Mapping[str, Any], asked: bool)
     elif node["llm_label"] is None:
         yield f"The {who} was asked, but abstained or failed."
     else:
-        sure = "" if node["answer_confidence"] is None else f" ({node['answer_confidence']:.0%})"
-        yield f"The {who} said {node['llm_label']}{sure}. {summary['trust']['verdict']}"
+        yield f"The {who} said {node['llm_label']}{_sureness(node)}. {summary['trust']['verdict']}"
 
 
 def _of_learn(summary: Mapping[str, Any], node: Mapping[str, Any], names: list[str]) -> Iterator[str]:
@@ -128,12 +130,16 @@ def _of_learn(summary: Mapping[str, Any], node: Mapping[str, Any], names: list[s
         yield "The LLM was not asked about it." if node["answer_confidence"] is None else "The LLM failed on it."
         return
     words = f", above all for the words {', '.join(node['matched_words'])}" if node["matched_words"] else ""
-    yield f"The LLM said {node['llm_label']} ({node['answer_confidence']:.0%}){words}."
+    yield f"The LLM said {node['llm_label']}{_sureness(node)}{words}."
     if node["context"]:
         yield f"Of the neighbours it read: {node['context']}"
     accuracy = summary["metrics"]["validation"]
     if accuracy["llm"] is not None:
         yield f"On validation nodes the LLM was {accuracy['llm']:.0%} right, the graph model {accuracy['graph']:.0%}."
+
+
+def _sureness(node: Mapping[str, Any]) -> str:
+    return "" if node["answer_confidence"] is None else f" ({node['answer_confidence']:.0%})"
 
 
 def _opening(text: str, characters: int) -> str:

@@ -1,30 +1,43 @@
-"""report.html: one file that opens offline. All text in it is escaped."""
+"""report.html: one file that opens offline. All text in it is escaped, and it may run no script but its own."""
 
+import base64
+import hashlib
 from collections.abc import Sequence
+from importlib import resources
 from typing import Any
 
 import jinja2
 
 from gclr.report import label_wording, learn_wording, wording
+from gclr.report.atlas import Nodes, atlas
 
+REPORT = "report.html"
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("gclr.report", "."), autoescape=True)
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
 
 
-def classes_page(summary: dict[str, Any], examples: Sequence[Sequence[tuple[str, str]]]) -> str:
-    """Of `cluster` or `label`. `examples` holds the (id, text) of each class's typical nodes."""
-    words = wording if summary["command"] == "cluster" else label_wording
-    by_name = {each["name"]: nodes for each, nodes in zip(summary["classes"], examples, strict=True)}
-    return _TEMPLATES.get_template("classes.html.jinja").render(
-        summary=summary, findings=words.findings(summary), scores=words.score_rows(summary), examples=by_name
-    )
-
-
-def learn_page(summary: dict[str, Any], history: Sequence[dict[str, Any]]) -> str:
-    return _TEMPLATES.get_template("learn.html.jinja").render(
-        summary=summary,
-        findings=learn_wording.findings(summary),
-        scores=learn_wording.score_rows(summary),
+def run_page(summary: dict[str, Any], nodes: Nodes, history: Sequence[dict[str, Any]] = ()) -> bytes:
+    words: Any = {"cluster": wording, "learn": learn_wording, "label": label_wording}[summary["command"]]
+    return _render(
+        "learn" if history else "classes",
+        summary,
+        findings=[*words.findings(summary), *wording.trust_lines(summary), *wording.correction_lines(summary)],
+        scores=words.score_rows(summary),
         history=history,
         step_line=learn_wording.step_line,
         word_diff=learn_wording.word_diff,
+        **atlas(nodes, summary["classes"]),
     )
+
+
+def sweep_page(summary: dict[str, Any], plot: bytes) -> bytes:
+    findings, scores = wording.sweep_findings(summary), [row[1:] for row in wording.sweep_rows(summary)]
+    return _render("sweep", summary, findings=findings, scores=scores, plot=base64.b64encode(plot).decode())
+
+
+def _render(name: str, summary: dict[str, Any], **values: Any) -> bytes:
+    script = resources.files("gclr.report").joinpath("map.js").read_text("utf-8")
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    cost = {"cost": wording.cost_rows(summary), "timings": wording.timings_line(summary)}
+    page = _TEMPLATES.get_template(f"{name}.html.jinja")
+    return page.render(summary=summary, script=script, script_hash=script_hash, **cost, **values).encode()

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from gclr.report.spreadsheet import csv_bytes
 from gclr.report.wording import SCORE_NAMES, point_name, shown_scores
 
 _PLOTTED_POINTS = 40
@@ -63,11 +64,4 @@ def plot_png(summary: dict[str, Any]) -> bytes:
 
 
 def _csv(rows: Sequence[dict[str, Any]]) -> bytes:
-    return pd.DataFrame(rows, dtype=object).map(_cell).to_csv(index=False).encode()
-
-
-def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that begins like a formula."""
-    if isinstance(value, float):
-        return round(value, 5)
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    return csv_bytes(pd.DataFrame(rows, dtype=object))

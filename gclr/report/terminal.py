@@ -13,7 +13,7 @@ from rich.table import Table
 from gclr.progress import Progress
 from gclr.report import label_wording, learn_wording
 from gclr.report.forecast import Forecast
-from gclr.report.wording import SCORE_NAMES, findings, point_name, score_rows, shown_scores
+from gclr.report.wording import correction_lines, findings, score_rows, sweep_rows
 
 _WORTH_A_LINE_SECONDS = 1.0
 _LOG_EVERY_SECONDS = 20.0
@@ -78,7 +78,7 @@ def print_table(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,
 
 
 def print_clusters(summary: dict[str, Any]) -> None:
-    for finding in findings(summary):
+    for finding in (*findings(summary), *correction_lines(summary)):
         say(finding)
     rows = [
         [str(each["cluster"]), each["name"], f"{each['size']:,}", ", ".join(each["keywords"][:3])]
@@ -90,7 +90,7 @@ def print_clusters(summary: dict[str, Any]) -> None:
 
 
 def print_classes(summary: dict[str, Any]) -> None:
-    for finding in learn_wording.findings(summary):
+    for finding in (*learn_wording.findings(summary), *correction_lines(summary)):
         say(finding)
     rows = [[each["name"], f"{each['size']:,}", each["description"]] for each in summary["classes"]]
     print_table([["Class", "Size", "Description"], *rows], text_columns=(0, 2))
@@ -99,13 +99,9 @@ def print_classes(summary: dict[str, Any]) -> None:
 
 
 def print_labels(summary: dict[str, Any]) -> None:
-    for finding in label_wording.findings(summary):
+    for finding in (*label_wording.findings(summary), *correction_lines(summary)):
         say(finding)
-    classes = sorted(summary["classes"], key=lambda each: -each["size"])
-    rows = [[each["name"], f"{each['size']:,}"] for each in classes[:_SHOWN_CLASSES]]
-    if rest := classes[_SHOWN_CLASSES:]:
-        rows.append([f"({len(rest):,} more)", f"{sum(each['size'] for each in rest):,}"])
-    print_table([["Class", "Size"], *rows])
+    print_sizes({each["name"]: each["size"] for each in summary["classes"]})
     if scores := label_wording.score_rows(summary):
         print_table(scores)
 
@@ -118,16 +114,16 @@ def print_forecast(forecast: Forecast) -> None:
         say(line)
 
 
+def print_sizes(sizes: dict[str, int]) -> None:
+    names = sorted(sizes, key=lambda name: -sizes[name])
+    rows = [[name, f"{sizes[name]:,}"] for name in names[:_SHOWN_CLASSES]]
+    if rest := names[_SHOWN_CLASSES:]:
+        rows.append([f"({len(rest):,} more)", f"{sum(sizes[name] for name in rest):,}"])
+    print_table([["Class", "Size"], *rows])
+
+
 def print_sweep(summary: dict[str, Any]) -> None:
-    names, standings = shown_scores(summary), summary["standings"]
-    rows = [
-        [str(place), point_name(each), *(_mean_and_sd(each["scores"].get(name)) for name in names)]
-        for place, each in enumerate(standings[:_SHOWN_POINTS], 1)
-    ]
-    print_table([["#", "Settings", *(SCORE_NAMES[name] for name in names)], *rows], text_columns=(1,))
-    more = f" results.csv has all {len(standings)} rows." if len(standings) > len(rows) else ""
+    print_table(sweep_rows(summary)[: _SHOWN_POINTS + 1], text_columns=(1,))
+    count = len(summary["standings"])
+    more = f" results.csv has all {count} rows." if count > _SHOWN_POINTS else ""
     say(f"\nPercent; mean ± sd of {len(summary['seeds'])} seeds.{more}")
-
-
-def _mean_and_sd(score: Sequence[float] | None) -> str:
-    return "" if score is None else f"{100 * score[0]:.1f}\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{100 * score[1]:.1f}"

@@ -54,6 +54,58 @@ def calls_line(llm: dict[str, Any]) -> str:
     return f"Asked about {llm['asked']:,} nodes; {llm['answered']:,} got an answer.{calls if llm['model'] else ''}"
 
 
+def trust_lines(summary: dict[str, Any]) -> list[str]:
+    trust = summary.get("trust")
+    if not trust or not trust["significance"]:
+        return []
+    return [
+        f"Trust was {trust['weight']:.2f} of 1. Each answer was predicted from the others with a kappa of "
+        f"{trust['predictability']:.2f}, and their consistency was {trust['consistency']:.2f}."
+    ]
+
+
+def correction_lines(summary: dict[str, Any]) -> list[str]:
+    corrections = summary.get("corrections")
+    return [f"Corrected since, and not scored again: {' '.join(corrections)}"] if corrections else []
+
+
+def cost_rows(summary: dict[str, Any]) -> list[list[str]]:
+    """Of the invocation that computed the result."""
+    llm = summary.get("llm_first_run", summary["llm"])
+    titles = {"asked": "Nodes asked", "calls": "Calls", "cached": "Cached", "failed": "Failed"}
+    titles |= {"prompt_tokens": "Tokens read", "output_tokens": "Tokens written"}
+    model = llm["model"]["name"] if llm.get("model") else "" if llm["calls"] + llm["cached"] else "None"
+    return [["Model", *titles.values()], [model, *(f"{llm[name]:,}" for name in titles)]]
+
+
+def timings_line(summary: dict[str, Any]) -> str:
+    seconds = summary["timings"]
+    slowest = [
+        f"{name} {seconds[name]:.0f} s" for name in sorted(seconds, key=seconds.get, reverse=True) if seconds[name] >= 1
+    ]
+    return f"{sum(seconds.values()):.0f} s in all" + (f": {', '.join(slowest)}." if slowest else ".")
+
+
+def sweep_findings(sweep: dict[str, Any]) -> list[str]:
+    winner = "There is no winner." if sweep["best"] is None else f"The winner is {point_name(sweep['standings'][0])}."
+    return [
+        f"{winner} Settings are ranked by {SCORE_NAMES[sweep['rank_by']]}.",
+        f"Scores are in percent: mean ± sd of {len(sweep['seeds'])} seeds.",
+    ]
+
+
+def sweep_rows(sweep: dict[str, Any]) -> list[list[str]]:
+    def cell(score: list[float] | None) -> str:
+        return "" if score is None else f"{100 * score[0]:.1f}\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{100 * score[1]:.1f}"
+
+    names = shown_scores(sweep)
+    rows = [
+        [str(place), point_name(each), *(cell(each["scores"].get(name)) for name in names)]
+        for place, each in enumerate(sweep["standings"], 1)
+    ]
+    return [["#", "Settings", *(SCORE_NAMES[name] for name in names)], *rows]
+
+
 def shown_scores(sweep: dict[str, Any]) -> list[str]:
     """The score that ranks a sweep, then the main ones that it has."""
     known = {name for standing in sweep["standings"] for name in standing["scores"]}

@@ -1,10 +1,8 @@
 """Long-lived engine actors: the replicas of one Ray Serve deployment, started on the first call."""
 
-import itertools
 import logging
 import uuid
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,6 +11,7 @@ import torch
 from gclr.errors import GclrError
 from gclr.llm.requests import Reply, Request
 from gclr.llm.spec import ModelSpec
+from gclr.llm.threads import as_they_finish
 from gclr.progress import Progress
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import ModelSettings
@@ -44,18 +43,11 @@ class EnginePool:
 
     def __call__(self, requests: Sequence[Request]) -> Iterator[dict[int, Reply]]:
         client, size = self.client(), self.prompts_per_call
-        waiting, threads = iter(range(0, len(requests), size)), ThreadPoolExecutor(self.open_calls)
-        calls: dict[Future[list[Reply]], int] = {}
-        try:
-            while True:
-                for first in itertools.islice(waiting, self.open_calls - len(calls)):
-                    calls[threads.submit(client.answer, requests[first : first + size])] = first
-                if not calls:
-                    return
-                for call in wait(calls, return_when=FIRST_COMPLETED).done:
-                    yield dict(enumerate(call.result(), calls.pop(call)))
-        finally:
-            threads.shutdown(wait=False)  # after an error, they end when the pool is released
+        firsts = range(0, len(requests), size)
+        for first, replies in as_they_finish(
+            lambda at: client.answer(requests[at : at + size]), firsts, self.open_calls
+        ):
+            yield dict(enumerate(replies, first))
 
     def client(self) -> "EngineClient":
         """The first engine has loaded when this returns."""

@@ -1,6 +1,7 @@
 """Every setting that can change a result. `--config`, `--set`, sweeps and Python keywords all use these names."""
 
 from gclr.settings.cluster import BUILT_IN_METHODS, ClusterSettings
+from gclr.settings.columns import NO_COLUMN, ColumnSettings
 from gclr.settings.label import LabelSettings
 from gclr.settings.learn import LearnSettings
 from gclr.settings.parsing import StrictModel, load_settings, parse, parse_assignments, read_yaml
@@ -10,8 +11,10 @@ from gclr.settings.shared import HARDWARE_SETTINGS, SCALING_SETTINGS, ModelSetti
 __all__ = [
     "BUILT_IN_METHODS",
     "HARDWARE_SETTINGS",
+    "NO_COLUMN",
     "SCALING_SETTINGS",
     "ClusterSettings",
+    "ColumnSettings",
     "LabelSettings",
     "LearnSettings",
     "ModelSettings",

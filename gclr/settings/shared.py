@@ -9,11 +9,12 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import pydantic
 from pydantic import Field
 
+from gclr.settings.columns import ColumnSettings
 from gclr.settings.parsing import StrictModel
 from gclr.storage import Location, absolute, locate
 
 NO_MODEL = "none"
-SCALING_SETTINGS = ("min_replicas", "max_replicas", "idle_seconds")
+SCALING_SETTINGS = ("min_replicas", "max_replicas", "idle_seconds", "concurrency", "token_cap")
 HARDWARE_SETTINGS = (*SCALING_SETTINGS, "device", "tensor_parallel", "pipeline_parallel")
 _CPU_CHARACTERS, _GPU_CHARACTERS = 200, 2000
 
@@ -40,6 +41,9 @@ Query = Literal["cover", "entropy", "least_confidence", "margin", "random"]
 
 class ModelSettings(StrictModel):
     model: str | None = Field(None, description="A Hugging Face name, a folder, or `none`. Unset: by hardware.")
+    endpoint: str | None = Field(None, description="An OpenAI-compatible server's URL, such as `http://host:8000/v1`.")
+    concurrency: int = Field(8, ge=1, le=512, description="The most calls that are open at an endpoint.")
+    token_cap: int = Field(10_000_000, ge=1, description="The most tokens that one command spends at an endpoint.")
     backend: Literal["transformers", "vllm"] | None = Field(
         None, description="Unset: vLLM on GPUs where it is installed, else transformers."
     )
@@ -57,32 +61,48 @@ class ModelSettings(StrictModel):
     idle_seconds: float = Field(120, ge=1, description="How long a spare engine waits for work on a cluster.")
 
     @pydantic.model_validator(mode="after")
-    def _check_replicas(self) -> Self:
+    def _check_together(self) -> Self:
         if self.min_replicas > self.max_replicas:
             raise ValueError("min_replicas cannot be above max_replicas")
+        if self.endpoint and (self.model or NO_MODEL).lower() == NO_MODEL:
+            raise ValueError("an endpoint needs the name of its model; give --model")
         return self
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _check_endpoint(cls, values: Any) -> Any:
+        """Of all the values, so that the error does not quote a URL with a key in it."""
+        url = values.get("endpoint") if isinstance(values, dict) else None
+        if url is not None and not re.fullmatch(r"https?://[^\s@?#/][^\s@?#]*", str(url)):
+            raise ValueError(
+                "endpoint takes an http or https URL with no password or query; put a key in OPENAI_API_KEY"
+            )
+        return values
 
     @property
     def uses_model(self) -> bool:
         return self.model is None or self.model.lower() != NO_MODEL
 
 
-class RunSettings(ModelSettings):
+class RunSettings(ModelSettings, ColumnSettings):
     paper_preset: ClassVar[dict[str, Any]] = {}  # a setting that the user gives wins over it
 
     preset: Literal["default", "paper"] = Field("default", description="`paper` turns our additions to the paper off.")
     seed: int = Field(0, ge=0, lt=2**31, description="Decides every random choice.")
     encoder: str | None = Field(
-        None, description="A sentence-transformers model, or `tfidf`. Unset: the `embedding` column, else MiniLM."
+        None, description="A sentence-transformers model, or `tfidf`. Unset: the `embedding` column, else by language."
     )
     link_weight: Share | None = Field(None, description="0 ignores the links, 1 relies on them. Unset: measured.")
     budget: int | str = Field("10%", description="The most nodes to ask about: a count or a percentage.")
     about: str | None = Field(
         None, max_length=2000, description="A sentence on what the documents are and what to group them by."
     )
+    language: str | None = Field(
+        None, max_length=40, description="Of the names and descriptions that the model writes."
+    )
     calibrate: bool = Field(True, description="Remove the model's prior liking for some names.")
     document_characters: int | None = Field(
-        None, ge=20, description="How much of a node's text the model reads. Unset: 200 on a CPU, 2,000 on GPUs."
+        None, ge=20, description="How much of a node's text the model reads. Unset: 200 on a CPU, else 2,000."
     )
     templates: FullPath | None = Field(
         None, description="A folder of prompt templates that replace ours, by file name."
@@ -91,7 +111,13 @@ class RunSettings(ModelSettings):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _apply_preset(cls, values: Any) -> Any:
-        return cls.paper_preset | values if isinstance(values, dict) and values.get("preset") == "paper" else values
+        if not isinstance(values, dict):
+            return values
+        # Both need the probability of every option, and an endpoint tells at most those of a few.
+        unscored = {
+            name: 0 for name in ("calibrate", "word_weight") if values.get("endpoint") and name in cls.model_fields
+        }
+        return unscored | (cls.paper_preset if values.get("preset") == "paper" else {}) | values
 
     @pydantic.field_validator("budget", mode="before")
     @classmethod
@@ -109,4 +135,4 @@ class RunSettings(ModelSettings):
         return math.floor(Fraction(self.budget[:-1]) * node_count / 100)
 
     def characters_read(self, on_gpu: bool) -> int:
-        return self.document_characters or (_GPU_CHARACTERS if on_gpu else _CPU_CHARACTERS)
+        return self.document_characters or (_GPU_CHARACTERS if on_gpu or self.endpoint else _CPU_CHARACTERS)

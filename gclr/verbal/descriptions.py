@@ -42,13 +42,18 @@ def whole_sentence(text: str, max_characters: int) -> str:
     return text if not text or text.endswith(_STOPS) else f"{text}."
 
 
-def flaw_in(sentence: str, evidence: str) -> str | None:
-    """Why a sentence that fits its schema still cannot be a description, given what its writer was shown."""
+def flaw_in(sentence: str, evidence: str | None) -> str | None:
+    """Why a sentence that fits its schema still cannot be a description, given what its writer was shown.
+
+    There is no `evidence` to compare with if the sentence is to be in another language.
+    """
     words = re.findall(r"\w+", sentence.lower())
     if _REFUSAL.search(sentence):
         return "the model refused"
     if 3 * len(set(words)) < len(words) or not words:
         return "the reply is nonsense"
+    if evidence is None:
+        return None
     # Across scripts no word need be shared.
     comparable = all(2 * sum(map(str.isascii, text)) > len(text) for text in (sentence, evidence))
     if comparable and not stems(sentence) & stems(evidence):

@@ -104,6 +104,7 @@ class Optimizer:
         current = sentence_of(codebook.classes[index].description)
         return {
             "about": self.settings.about,
+            "language": self.settings.language,
             "instructions": self.settings.instructions,
             "name": codebook.names[index],
             "description": Document.excerpt(current, len(current)) if current else None,
@@ -132,7 +133,7 @@ class Optimizer:
     def _is_sound(self, reply: Any, codebook: Codebook, index: int, shown: Sequence[str]) -> bool:
         concept = codebook.classes[index]
         evidence = " ".join([concept.name, sentence_of(concept.description), *self.terms[index], *shown])
-        return self.model.passes(flaw_in(reply.definition, evidence))
+        return self.model.passes(flaw_in(reply.definition, None if self.settings.language else evidence))
 
     def _sentence(self, reply: Any) -> str:
         return whole_sentence(reply.definition, self._sentence_characters)

@@ -33,7 +33,7 @@ def cluster(
     Nothing is written unless `out` is given. Raises `GclrError` for anything that the caller can fix.
     """
     chosen = load_settings(ClusterSettings, config, settings)
-    with open_workbench(graph, edges, address, cache, progress) as bench:
+    with open_workbench(graph, edges, chosen, address, cache, progress) as bench:
         run = ClusterRun(bench, chosen)
 
         def compute(folder: RunFolder | None) -> Result:

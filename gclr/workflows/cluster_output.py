@@ -5,17 +5,19 @@ import pyarrow as pa
 
 from gclr.codebook import Codebook
 from gclr.feedback.answers import NO_ANSWER
+from gclr.llm.chat import stated_confidence
 from gclr.llm.model import note_failures
 from gclr.llm.transcript import TRANSCRIPT, transcript_bytes
-from gclr.report.page import classes_page
+from gclr.report.page import REPORT
 from gclr.runs import Content, RunFolder
 from gclr.storage import parquet_bytes
 from gclr.workflows.cluster_run import ClusterRun
 from gclr.workflows.cluster_summary import summarise
-from gclr.workflows.result import ASSIGNMENTS, Result, model_bytes
+from gclr.workflows.result import ASSIGNMENTS, Result, page_bytes
+from gclr.workflows.saved_model import MODEL, Space, model_bytes
 from gclr.workflows.trace import TRACE, for_some, trace_writer
 
-FILES = (ASSIGNMENTS, "codebook.yaml", "report.html", "model.safetensors", TRACE, TRANSCRIPT)
+FILES = (ASSIGNMENTS, "codebook.yaml", REPORT, MODEL, TRACE, TRANSCRIPT)
 
 
 def collect(run: ClusterRun, folder: RunFolder | None) -> Result:
@@ -24,12 +26,12 @@ def collect(run: ClusterRun, folder: RunFolder | None) -> Result:
     if run.model:
         note_failures(run.model.usage, run.model.last_error, run.bench.progress)
     if folder is not None:
-        examples = [[(run.graph.ids[node], run.graph.texts([node])[0]) for node in each.examples] for each in profiles]
+        space = run.bench.space(run.settings)
         contents = (
             parquet_bytes(assignments),
             codebook.to_yaml().encode(),
-            classes_page(summary, examples).encode(),
-            _model(run),
+            page_bytes(run.bench, space, summary, assignments, run.refinement.start_clusters),
+            _model(run, space),
             _trace(run),
             transcript_bytes(run.model.history if run.model else []),
         )
@@ -64,6 +66,7 @@ def _trace(run: ClusterRun) -> Content:
     asked_in, answer_confidence = np.zeros(count, int), np.full(count, np.nan)
     asked_in[answers.nodes] = np.repeat(np.arange(len(refinement.rounds_asked)) + 1, refinement.rounds_asked)
     answer_confidence[answers.nodes] = np.where(answers.labels == NO_ANSWER, np.nan, answers.confidence)
+    answer_confidence = stated_confidence(answer_confidence, run.settings.endpoint)
     columns = {
         "answer_confidence": pa.array(answer_confidence, from_pandas=True),
         "reasoning": for_some(count, run.questioner.reasoning if run.questioner else {}, pa.string()),
@@ -73,7 +76,7 @@ def _trace(run: ClusterRun) -> Content:
     return trace_writer(run.graph, refinement.beliefs, columns)
 
 
-def _model(run: ClusterRun) -> bytes:
+def _model(run: ClusterRun, space: Space) -> bytes:
     refinement = run.refinement
     parts = {"start": refinement.start.weights} | {
         f"member{at}": each for at, each in enumerate(refinement.member_weights)
@@ -81,4 +84,4 @@ def _model(run: ClusterRun) -> bytes:
     tensors = {f"{part}/{name}": np.array(array) for part, weights in parts.items() for name, array in weights.items()}
     if run.questioner is not None and run.questioner.prior is not None:
         tensors["answer_prior"] = run.questioner.prior
-    return model_bytes(tensors, run.settings.method)
+    return model_bytes(tensors, run.settings.method, space)

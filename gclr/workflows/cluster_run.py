@@ -130,7 +130,15 @@ class ClusterRun:
     def namer(self) -> Namer:
         assert self.model is not None
         settings, characters = self.settings, self._document_characters // 3
-        return Namer(self.graph, self.model, self._templates, settings.about, characters, settings.refine_names)
+        return Namer(
+            self.graph,
+            self.model,
+            self._templates,
+            settings.about,
+            characters,
+            settings.refine_names,
+            settings.language,
+        )
 
     def _oracle(self) -> Oracle:
         if self.table is not None:

@@ -1,6 +1,7 @@
 """`--dry-run`: the calls, tokens and memory that a run would take. Only the model's tokenizer is loaded."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import psutil
 
 from gclr.errors import GclrError, first_line
+from gclr.llm.prompt import Prompt
 from gclr.llm.requests import RowError
 from gclr.llm.sizes import model_sizes
 from gclr.llm.spec import ModelSpec
@@ -48,16 +50,16 @@ def dry_run(
         raise GclrError(f"There is a dry run of {', '.join(_COMMANDS)}, but not of {command!r}.")
     settings_class, run_class, calls_of = _COMMANDS[command]
     chosen = load_settings(settings_class, config, settings)
-    with open_workbench(graph, edges, address, cache, progress) as bench:
+    with open_workbench(graph, edges, chosen, address, cache, progress) as bench:
         run = run_class(bench, chosen)
         bench.progress.note(bench.graph.describe())
         steps, engines = [], []
         if run.model_spec:
             specs = dict.fromkeys([run.model_spec, getattr(run, "optimizer_spec", run.model_spec)])
             try:
-                encoder = PromptEncoder.of(run.model_spec)
-                steps = [_step(encoder, calls) for calls in calls_of(run) if calls.count]
-                engines = [_engine(spec, steps, chosen) for spec in specs if steps]
+                count = _rough_count if chosen.endpoint else PromptEncoder.of(run.model_spec).count
+                steps = [_step(count, calls) for calls in calls_of(run) if calls.count]
+                engines = [_engine(spec, steps, chosen) for spec in specs if steps and not chosen.endpoint]
             except (OSError, ValueError, RowError) as error:
                 raise GclrError(f"Cannot use the model {run.model_spec.name}: {first_line(error)}") from error
         to_encode = len(bench.graph) if run.encoder_spec else 0
@@ -66,8 +68,13 @@ def dry_run(
         )
 
 
-def _step(encoder: PromptEncoder, calls: Calls) -> Step:
-    read = np.mean([encoder.count(prompt) for prompt in calls.prompts]) + calls.added_characters / _CHARACTERS_PER_TOKEN
+def _rough_count(prompt: Prompt) -> int:
+    """An endpoint's tokenizer is not at hand."""
+    return len(prompt.message + prompt.reply_opening) // _CHARACTERS_PER_TOKEN
+
+
+def _step(count: Callable[[Prompt], int], calls: Calls) -> Step:
+    read = np.mean(list(map(count, calls.prompts))) + calls.added_characters / _CHARACTERS_PER_TOKEN
     written = calls.written_characters / _CHARACTERS_PER_TOKEN
     return Step(calls.what, calls.count, math.ceil(calls.count * read), math.ceil(calls.count * written))
 

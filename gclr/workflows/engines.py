@@ -5,16 +5,19 @@ from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from gclr.llm.model import LanguageModel
-from gclr.llm.spec import ModelSpec, resolve_spec
+from gclr.llm.spec import ModelSpec, endpoint_spec, resolve_spec
 from gclr.progress import Progress
 from gclr.runtime.engine_pool import EnginePool
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import ModelSettings
 from gclr.storage import Location, locate
 from gclr.store import Mirrored, open_store
+
+if TYPE_CHECKING:
+    from gclr.llm.endpoint import EndpointEngine
 
 
 def cache_folder(chosen: str | Path | None) -> Location:
@@ -26,7 +29,7 @@ class Engines:
     def __init__(self, ray_cluster: RayCluster, cache: Location, progress: Progress) -> None:
         self._ray_cluster, self._progress = ray_cluster, progress
         self.answers = Mirrored(open_store(cache, "answers"))
-        self._pools: dict[ModelSpec, EnginePool] = {}
+        self._pools: dict[ModelSpec, Any] = {}
         self._resources = ExitStack()
 
     def __enter__(self) -> Self:
@@ -40,7 +43,11 @@ class Engines:
         return sum(pool.loads for pool in self._pools.values())
 
     def spec(self, settings: ModelSettings) -> ModelSpec | None:
-        return resolve_spec(settings, self._ray_cluster.uses_gpus(settings.device)) if settings.uses_model else None
+        if not settings.uses_model:
+            return None
+        if settings.endpoint:
+            return endpoint_spec(settings)
+        return resolve_spec(settings, self._ray_cluster.uses_gpus(settings.device))
 
     def model(self, settings: ModelSettings, partner: ModelSpec | None = None) -> LanguageModel | None:
         """A fresh count of usage, on engines and a cache that all runs share.
@@ -57,8 +64,12 @@ class Engines:
 
         return LanguageModel(engine, asdict(spec), self.answers, self._progress)
 
-    def pool(self, spec: ModelSpec, settings: ModelSettings) -> EnginePool:
-        if spec not in self._pools:
+    def pool(self, spec: ModelSpec, settings: ModelSettings) -> "EnginePool | EndpointEngine":
+        if spec not in self._pools and spec.backend == "endpoint":
+            from gclr.llm.endpoint import EndpointEngine
+
+            self._pools[spec] = self._resources.enter_context(EndpointEngine(spec, settings))
+        elif spec not in self._pools:
             pool = EnginePool(self._ray_cluster, spec, settings, self._progress)
             self._pools[spec] = self._resources.enter_context(pool)
         return self._pools[spec]

@@ -1,32 +1,28 @@
 """`gclr explain`: why a node got its label, from what the run recorded."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gclr.errors import GclrError
 from gclr.graph.keywords import content_words, stems
-from gclr.graph.tables import read_table
 from gclr.llm.prompt import Document, Templates
 from gclr.llm.reasoning import REASONING_TOKENS, Reasoning
 from gclr.progress import Progress
 from gclr.report.explanation import Explanation, Neighbour, account
-from gclr.runs import read_summary
+from gclr.report.numbering import places_by_number
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import ModelSettings, parse
-from gclr.storage import Location, locate
 from gclr.verbal import PROMPT_TEMPLATES
 from gclr.verbal.descriptions import telling_words
 from gclr.workflows.engines import Engines, cache_folder
-from gclr.workflows.result import ASSIGNMENTS, codebook_of
-from gclr.workflows.trace import TRACE
+from gclr.workflows.result import codebook_of
+from gclr.workflows.stored_run import StoredRun
 
 _SHOWN_NEIGHBOURS = 5
-_ASSIGNED = ("id", "label", "confidence", "source", "llm_label")
 
 
 def explain(
@@ -35,6 +31,7 @@ def explain(
     *,
     reason: bool = False,
     model: str | None = None,
+    endpoint: str | None = None,
     address: str | None = None,
     cache: str | Path | None = None,
     progress: Progress | None = None,
@@ -43,9 +40,8 @@ def explain(
 
     With `reason`, the run's model (or `model`) also writes out its reasoning, unless it did so before it decided.
     """
-    folder = locate(run)
-    summary = read_summary(folder)
-    explanation = _recorded(folder, summary, str(node_id))
+    stored = StoredRun(run)
+    summary, explanation = stored.summary, _recorded(stored, str(node_id))
     if not (reason or model) or (explanation.reasoning and not model):
         return explanation
     used = summary["llm"]["model"]
@@ -54,7 +50,11 @@ def explain(
     chosen = {name: value for name, value in summary["settings"].items() if name in ModelSettings.model_fields} | {
         "model": used and used["name"]
     }
-    settings = parse(ModelSettings, {"model": model} if model else chosen)
+    if not model and chosen.get("endpoint") and not endpoint:  # a folder may be anybody's, and must not decide that
+        raise GclrError(
+            f"This run used an endpoint. To send the node's text there, add --endpoint {chosen['endpoint']}"
+        )
+    settings = parse(ModelSettings, ({"model": model} if model else chosen) | {"endpoint": endpoint})
     progress = progress or Progress()
     with RayCluster(address) as ray_cluster, Engines(ray_cluster, cache_folder(cache), progress) as engines:
         if (writer := engines.model(settings)) is None:
@@ -74,15 +74,16 @@ def explain(
     return replace(explanation, afterthought=written.reasoning)
 
 
-def _recorded(folder: Location, summary: dict[str, Any], node_id: str) -> Explanation:
-    trace, assignments = read_table(folder / TRACE), read_table(folder / ASSIGNMENTS)
-    if not set(_ASSIGNED) <= set(assignments.column_names) or not assignments["id"].equals(trace["id"]):
-        raise GclrError(f"{folder / ASSIGNMENTS} no longer has the rows and columns that the run wrote.")
+def _recorded(run: StoredRun, node_id: str) -> Explanation:
+    summary, trace, assignments = run.summary, run.trace, run.stored
     if (row := pc.index(trace["id"], node_id).as_py()) < 0:
         raise GclrError(f"No node of this run has the id {node_id!r}. Its first is {trace['id'][0].as_py()!r}.")
     node = trace.slice(row, 1).to_pylist()[0] | assignments.slice(row, 1).to_pylist()[0]
     codebook, rows = codebook_of(summary), pa.array(node["neighbours"], pa.int64())
-    likeliest = node["label"] or codebook.names[node["candidates"][0]]
+    candidates: dict[str, float] = defaultdict(float)  # merged classes add up
+    for number, share in zip(node["candidates"], node["probabilities"], strict=True):
+        candidates[codebook.names[places_by_number(summary)[number]]] += share
+    likeliest = node["label"] or next(iter(candidates))
     description = next((each.description for each in codebook.classes if each.name == likeliest), "")
     neighbours = [
         Neighbour(each["id"], each["label"] or "no label", each["source"], text)
@@ -95,7 +96,7 @@ def _recorded(folder: Location, summary: dict[str, Any], node_id: str) -> Explan
         label=node["label"],
         confidence=node["confidence"],
         source=node["source"],
-        candidates={codebook.names[at]: p for at, p in zip(node["candidates"], node["probabilities"], strict=True)},
+        candidates=dict(candidates),
         description=description,
         words_in_text=[word for word in telling_words(description) if stems(word) <= own_stems],
         neighbour_labels=dict(Counter(each.label for each in neighbours).most_common()),

@@ -32,7 +32,7 @@ def label(
     """
     chosen = load_settings(LabelSettings, config, settings)
     check_codebook_is_elsewhere(chosen.codebook, out)
-    with open_workbench(graph, edges, address, cache, progress) as bench:
+    with open_workbench(graph, edges, chosen, address, cache, progress) as bench:
         run = LabelRun(bench, chosen)
 
         def compute(folder: RunFolder | None) -> Result:

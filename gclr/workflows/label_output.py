@@ -1,23 +1,22 @@
 """A finished label run as Python objects, and as the files of its folder."""
 
-import itertools
-
 import numpy as np
 import pyarrow as pa
 
 from gclr.feedback.answers import NO_ANSWER
 from gclr.labelling.decision import Decision
+from gclr.llm.chat import stated_confidence
 from gclr.llm.transcript import TRANSCRIPT
-from gclr.report.page import classes_page
+from gclr.report.page import REPORT
 from gclr.runs import Content, RunFolder
 from gclr.storage import parquet_bytes
 from gclr.workflows.label_run import Asking, LabelRun
 from gclr.workflows.label_summary import summarise
-from gclr.workflows.result import ASSIGNMENTS, Result, model_bytes
+from gclr.workflows.result import ASSIGNMENTS, Result, page_bytes
+from gclr.workflows.saved_model import MODEL, Space, model_bytes
 from gclr.workflows.trace import TRACE, trace_writer
 
-FILES = (ASSIGNMENTS, "codebook.yaml", "report.html", "model.safetensors", TRACE, TRANSCRIPT)
-_EXAMPLES = 3
+FILES = (ASSIGNMENTS, "codebook.yaml", REPORT, MODEL, TRACE, TRANSCRIPT)
 
 
 def collect(run: LabelRun, asking: Asking, decision: Decision, folder: RunFolder | None) -> Result:
@@ -25,11 +24,12 @@ def collect(run: LabelRun, asking: Asking, decision: Decision, folder: RunFolder
     classes = np.where(sure, decision.beliefs.best, NO_ANSWER)
     assignments, summary = _assignments(run, asking, decision, classes), summarise(run, asking, decision, classes)
     if folder is not None:
+        space = run.bench.space(run.settings)
         contents = (
             parquet_bytes(assignments),
             run.codebook.to_yaml().encode(),
-            classes_page(summary, _examples(run, decision, classes)).encode(),
-            _model(asking, decision),
+            page_bytes(run.bench, space, summary, assignments, run.start_beliefs.best),
+            _model(asking, decision, space),
             _trace(run, asking, decision),
             b"".join(asking.replies["transcript"].drop_null().to_pylist()),
         )
@@ -59,22 +59,15 @@ def _assignments(run: LabelRun, asking: Asking, decision: Decision, classes: np.
     )
 
 
-def _examples(run: LabelRun, decision: Decision, classes: np.ndarray) -> list[list[tuple[str, str]]]:
-    """The (id, text) of the nodes that each class is surest of."""
-    order = np.lexsort((-decision.beliefs.confidence, classes))
-    starts = np.searchsorted(classes[order], np.arange(run.class_count + 1))
-    surest = (order[first:last][:_EXAMPLES] for first, last in itertools.pairwise(starts))
-    return [[(run.graph.ids[node], run.graph.texts([node])[0][:400]) for node in nodes] for nodes in surest]
-
-
 def _trace(run: LabelRun, asking: Asking, decision: Decision) -> Content:
     count, answers = len(run.graph), asking.answers
     row, asked = np.full(count, NO_ANSWER), np.zeros(count, bool)
     row[answers.nodes[: len(asking.replies)]], asked[asking.nodes] = np.arange(len(asking.replies)), True
     of_reply = pa.array(row, mask=row == NO_ANSWER)
+    stated = stated_confidence(answers.said.confidence, run.settings.endpoint)
     columns = {
         "asked": asked,
-        "answer_confidence": pa.array(answers.said.confidence).take(of_reply),
+        "answer_confidence": pa.array(stated, from_pandas=True).take(of_reply),
         "reasoning": asking.replies["reasoning"].take(of_reply),
         "start_class": run.start_beliefs.best,
         "start_confidence": run.start_beliefs.confidence,
@@ -82,7 +75,7 @@ def _trace(run: LabelRun, asking: Asking, decision: Decision) -> Content:
     return trace_writer(run.graph, decision.beliefs, columns)
 
 
-def _model(asking: Asking, decision: Decision) -> bytes:
+def _model(asking: Asking, decision: Decision, space: Space) -> bytes:
     classifier = decision.classifier
     tensors = {
         "graph/coefficients": classifier.coefficients,
@@ -91,4 +84,4 @@ def _model(asking: Asking, decision: Decision) -> bytes:
     if classifier.hints is not None:
         tensors["hints/classes"] = classifier.hints.classes
         tensors["hints/scores"] = np.float32(classifier.hint_weight) * classifier.hints.probabilities
-    return model_bytes(tensors | ({} if asking.prior is None else {"answer_prior": asking.prior}), "label")
+    return model_bytes(tensors | ({} if asking.prior is None else {"answer_prior": asking.prior}), "label", space)

@@ -14,7 +14,6 @@ import pyarrow.parquet as pq
 from gclr.labelling.questions import QUESTIONS, Answerer
 from gclr.llm.model import Usage, check_failures, note_failures
 from gclr.progress import Progress
-from gclr.runtime.engine_pool import EnginePool
 from gclr.runtime.part_stream import stream_row_groups
 from gclr.storage import remove_folder
 
@@ -27,7 +26,7 @@ def answer_nodes(
     answered_before: int,
     questions: Callable[[np.ndarray], pa.Table],
     answerer: Answerer,
-    pool: EnginePool,
+    pool: Any,
     progress: Progress,
 ) -> Usage:
     """A model that fails on most rows ends the run as soon as that is plain."""
@@ -50,12 +49,15 @@ def _reports(
     batches: Sequence[np.ndarray],
     questions: Callable[[np.ndarray], pa.Table],
     answerer: Answerer,
-    pool: EnginePool,
+    pool: Any,
 ) -> Generator[dict[str, Any], None, None]:
-    """This process answers for as long as the cache has everything, so that a repeat starts neither Ray nor a model."""
+    """This process answers for as long as the cache has everything, so that a repeat starts neither Ray nor a model.
+
+    An endpoint has no client for other processes: its key and its count of tokens stay in this one.
+    """
     for number, batch in enumerate(batches, 1):
         yield (report := answerer(questions(batch)))
-        if report["usage"]["calls"] and (rest := batches[number:]):
+        if report["usage"]["calls"] and hasattr(pool, "client") and (rest := batches[number:]):
             break
     else:
         return

@@ -33,7 +33,7 @@ def learn(
     """
     chosen = load_settings(LearnSettings, config, settings)
     check_codebook_is_elsewhere(chosen.codebook, out)
-    with open_workbench(graph, edges, address, cache, progress) as bench:
+    with open_workbench(graph, edges, chosen, address, cache, progress) as bench:
         run = LearnRun(bench, chosen)
 
         def compute(folder: RunFolder | None) -> Result:

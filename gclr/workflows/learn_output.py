@@ -1,24 +1,27 @@
 """A finished learn run as Python objects, and as the files of its folder."""
 
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from gclr.feedback.answers import NO_ANSWER
 from gclr.graph.beliefs import Beliefs
+from gclr.llm.chat import stated_confidence
 from gclr.llm.model import note_failures
 from gclr.llm.transcript import TRANSCRIPT, transcript_bytes
-from gclr.report.page import learn_page
+from gclr.report.page import REPORT
 from gclr.runs import Content, RunFolder, json_bytes
 from gclr.storage import parquet_bytes
 from gclr.verbal.labelling import Labelling
 from gclr.workflows.learn_run import LearnRun
 from gclr.workflows.learn_summary import summarise
-from gclr.workflows.result import ASSIGNMENTS, Result, model_bytes
+from gclr.workflows.result import ASSIGNMENTS, Result, page_bytes
+from gclr.workflows.saved_model import MODEL, model_bytes
 from gclr.workflows.trace import TRACE, for_some, trace_writer
 
-FILES = (ASSIGNMENTS, "codebook.yaml", "history.json", "report.html", "model.safetensors", TRACE, TRANSCRIPT)
+FILES = (ASSIGNMENTS, "codebook.yaml", "history.json", REPORT, MODEL, TRACE, TRANSCRIPT)
 
 
 def collect(run: LearnRun, labelling: Labelling, folder: RunFolder | None) -> Result:
@@ -28,12 +31,13 @@ def collect(run: LearnRun, labelling: Labelling, folder: RunFolder | None) -> Re
         note_failures(model.usage, model.last_error, run.bench.progress)
     if folder is not None:
         tensors = {f"graph/{name}": array for name, array in vars(labelling.graph_model).items()}
+        space = run.bench.space(run.settings)
         contents = (
             parquet_bytes(assignments),
             run.codebook.to_yaml().encode(),
             json_bytes(history),
-            learn_page(summary, history).encode(),
-            model_bytes(tensors | ({"option_prior": run.best.predictions.prior} if run.best else {}), "learn"),
+            page_bytes(run.bench, space, summary, assignments, history=history),
+            model_bytes(tensors | ({"option_prior": run.best.predictions.prior} if run.best else {}), "learn", space),
             _trace(run, labelling),
             transcript_bytes(exchange for model in run.models for exchange in model.history),
         )
@@ -52,11 +56,14 @@ def _assignments(run: LearnRun, labelling: Labelling) -> pa.Table:
     learned_from = (part == "fit") | (part == "validation")
     stands = learned_from if run.settings.hide_labels else learned_from | (part == "test")
     predicted, said = names[labelling.probabilities.argmax(1)], labelling.llm_classes
+    confidence = labelling.probabilities.max(1).clip(0, 1)
+    unknown = labelling.llm_decided & np.isnan(stated_confidence(confidence, run.settings.endpoint))
+    confidence[unknown] = labelling.validation_accuracy["llm"] or 1 / len(names)
     return pa.table(
         {
             "id": pa.array(run.graph.ids, pa.string()),
             "label": pa.array(np.where(stands, given, predicted), pa.string()),
-            "confidence": np.where(stands, 1.0, labelling.probabilities.max(1).clip(0, 1)).astype(np.float64),
+            "confidence": np.where(stands, 1.0, confidence).astype(np.float64),
             "source": pa.array(np.select([stands, labelling.llm_decided], ["given", "llm"], "graph"), pa.string()),
             "llm_label": pa.array(names[said], pa.string(), mask=said == NO_ANSWER),
             "predicted_label": pa.array(predicted, pa.string(), mask=learned_from),
@@ -69,8 +76,9 @@ def _assignments(run: LearnRun, labelling: Labelling) -> pa.Table:
 def _trace(run: LearnRun, labelling: Labelling) -> Content:
     count, said = len(run.graph), labelling.by_llm
     readings = run.enhancer.read(labelling.asked) if said else []
-    of_asked = {
-        "answer_confidence": (said.probabilities.max(1) if said else [], pa.float64()),
+    stated = stated_confidence(said.probabilities.max(1), run.settings.endpoint) if said else ()
+    of_asked: dict[str, tuple[Any, pa.DataType]] = {
+        "answer_confidence": ([None if np.isnan(each) else each for each in stated], pa.float64()),
         "reasoning": (said.reasoning if said else [], pa.string()),
         "matched_words": (said.matched_words if said else [], pa.list_(pa.string())),
         "context": ([each.linked and each.linked.text for each in readings], pa.string()),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gclr.errors import GclrError
+from gclr.llm.chat import chat_message
 from gclr.llm.requests import Choose
 from gclr.llm.spec import ModelSpec
 from gclr.llm.tokens import PromptEncoder
@@ -29,11 +30,16 @@ def sent_prompts(run: str | Path, subject: str | None) -> Iterator[str]:
         lacking = "A large run records only some prompts, and none" if is_sample else "The model was not asked"
         raise GclrError(f"{lacking} about {subject!r}. It was asked about {example!r}, for one.")
     specs = [ModelSpec(**llm[role]) for role in ("model", "optimizer_model") if llm.get(role)]
-    encoders = {spec.name: PromptEncoder.of(spec) for spec in specs}
+    encoders = {spec.name: PromptEncoder.of(spec) for spec in specs if spec.backend != "endpoint"}
     for exchange in chosen:
-        request, answer, encoder = exchange.request, exchange.answer, encoders[exchange.model]
-        tokens = encoder.encode_choose(request)[0] if isinstance(request, Choose) else encoder.encode_write(request)
+        request, answer, encoder = exchange.request, exchange.answer, encoders.get(exchange.model)
+        if encoder is None:
+            sent = chat_message(request)
+        else:
+            sent = encoder.decode(
+                encoder.encode_choose(request)[0] if isinstance(request, Choose) else encoder.encode_write(request)
+            )
         if isinstance(request, Choose) and answer is not None:
             scored = sorted(zip(request.options, answer, strict=True), key=lambda pair: -pair[1])
             answer = "\n".join(f"{math.exp(score):6.1%}  {option}" for option, score in scored)
-        yield f"── sent, about {exchange.subject} ──\n{encoder.decode(tokens)}\n── answer ──\n{answer or 'failed'}\n"
+        yield f"── sent, about {exchange.subject} ──\n{sent}\n── answer ──\n{answer or 'failed'}\n"

@@ -1,7 +1,7 @@
 """What a finished run of any command returns, whether just computed or found in its folder."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -9,16 +9,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import safetensors.numpy
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from gclr.codebook import Codebook, Concept
 from gclr.errors import GclrError
 from gclr.llm.model import Usage
 from gclr.progress import Progress
+from gclr.report.atlas import Nodes
+from gclr.report.page import run_page
 from gclr.runs import FORMAT_VERSION, SUMMARY, RunFolder, json_bytes, versions
 from gclr.settings import RunSettings
-from gclr.storage import Location, absolute, locate, read_parquet
+from gclr.storage import Location, absolute, locate, read_parquet, write_whole
 from gclr.store import content_key
+from gclr.workflows.saved_model import Space
 from gclr.workflows.workbench import Workbench
 
 ASSIGNMENTS = "assignments.parquet"
@@ -92,9 +96,35 @@ def codebook_of(summary: dict[str, Any]) -> Codebook:
     return Codebook(classes=tuple(Concept(name=each["name"], description=each["description"]) for each in classes))
 
 
-def model_bytes(tensors: Mapping[str, np.ndarray], method: str) -> bytes:
-    contiguous = {name: np.require(array, requirements="C") for name, array in tensors.items()}
-    return safetensors.numpy.save(contiguous, {"format_version": str(FORMAT_VERSION), "method": method})
+def page_bytes(
+    bench: Workbench,
+    space: Space,
+    summary: dict[str, Any],
+    assignments: pa.Table,
+    earlier_classes: np.ndarray | None = None,
+    history: Sequence[dict[str, Any]] = (),
+) -> bytes:
+    graph, names = bench.graph, pa.array([each["name"] for each in summary["classes"]], pa.string())
+    classes, confidence = (
+        pc.index_in(assignments["label"], names).fill_null(-1).to_numpy(),
+        assignments["confidence"].to_numpy(),
+    )
+    with bench.progress.stage("draw the report"):
+        nodes = Nodes(graph.ids, graph.text.of, classes, confidence, graph.adjacency, space.points, earlier_classes)
+        return run_page(summary, nodes, history)
+
+
+def check_new_file(file: str | Path, overwrite: bool) -> None:
+    if locate(file).exists() and not overwrite:
+        raise GclrError(f"{file} is there already. Add --overwrite, or choose another --out.")
+
+
+def write_new_file(file: str | Path, content: bytes, overwrite: bool) -> None:
+    check_new_file(file, overwrite)
+    try:
+        write_whole(locate(file), content)
+    except OSError as error:
+        raise GclrError(f"Cannot write {file}: {error.strerror}.") from error
 
 
 def _as_reused(summary: dict[str, Any]) -> dict[str, Any]:

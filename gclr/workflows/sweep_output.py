@@ -8,6 +8,7 @@ import yaml
 
 from gclr.errors import GclrError
 from gclr.llm.model import Usage
+from gclr.report.page import REPORT, sweep_page
 from gclr.report.sweep_files import plot_png, results_csv, trials_csv
 from gclr.runs import FORMAT_VERSION, RunFolder, versions
 from gclr.storage import Location
@@ -17,7 +18,7 @@ from gclr.workflows.cluster_run import ClusterRun
 from gclr.workflows.learn_run import LearnRun
 from gclr.workflows.workbench import Workbench
 
-FILES = ("results.csv", "trials.csv", "plot.png", "best.yaml")
+FILES = ("results.csv", "trials.csv", "plot.png", "best.yaml", REPORT)
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def collect(
         if best is None
         else yaml.safe_dump(best, allow_unicode=True)
     )
-    contents = (results_csv(summary), trials_csv(summary), plot_png(summary), winner.encode())
+    plot = plot_png(summary)
+    contents = (results_csv(summary), trials_csv(summary), plot, winner.encode(), sweep_page(summary, plot))
     folder.finish(contents, summary, bench.progress)
     return SweepResult(best, summary, folder.path)

@@ -16,19 +16,25 @@ from gclr.clustering.gnn.registry import network_class
 from gclr.clustering.gnn.start import GnnStart
 from gclr.feedback.answer_table import AnswerTable, read_answer_table
 from gclr.feedback.finetune import Start
-from gclr.graph.encoder import EncoderSpec, embed, resolve_encoder
+from gclr.graph.encoder import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, EncoderSpec, embed, resolve_encoder
+from gclr.graph.features import Featuriser
 from gclr.graph.graph import Graph
+from gclr.graph.language import is_english
+from gclr.graph.linalg import row_sample
 from gclr.graph.readers import load_graph
-from gclr.graph.views import Views, build_views, node_features
-from gclr.graph.words import word_topics
+from gclr.graph.views import Views, build_views
 from gclr.progress import Progress
 from gclr.runtime.encoder_stream import encode_texts
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.runtime.trials import Outcome, results_of, run_trials, send_source_of
-from gclr.settings import BUILT_IN_METHODS, ClusterSettings, RunSettings
+from gclr.settings import BUILT_IN_METHODS, ClusterSettings, ColumnSettings, RunSettings
 from gclr.storage import Location, locate
 from gclr.store import open_store
 from gclr.workflows.engines import Engines, cache_folder
+from gclr.workflows.saved_model import Space, text_hashes
+
+_TEXTS_FOR_LANGUAGE = 300
+_SAVED_COLUMNS = 48
 
 
 class Workbench:
@@ -36,7 +42,7 @@ class Workbench:
         self.graph, self.ray_cluster, self.progress = graph, ray_cluster, progress
         self.texts_encoded = 0
         self._vectors = open_store(cache, "features")
-        self._features: dict[str | None, np.ndarray] = {}
+        self._features: dict[str | None, tuple[Featuriser, np.ndarray]] = {}
         self._views: dict[tuple[Any, ...], Views] = {}
         self._counts: dict[tuple[Any, ...], list[Candidate]] = {}
         self._starts: dict[tuple[Any, ...], Outcome[Start]] = {}
@@ -56,7 +62,7 @@ class Workbench:
                 self._features[settings.encoder] = self._node_features(settings, also_encode)
             with self.progress.stage("weigh the links"):
                 self._views[key] = build_views(
-                    self.graph.adjacency, self._features[settings.encoder], settings.link_weight
+                    self.graph.adjacency, self._features[settings.encoder][1], settings.link_weight
                 )
         return self._views[key]
 
@@ -103,20 +109,22 @@ class Workbench:
 
     def answer_table(self, path: str) -> AnswerTable:
         if path not in self._tables:
-            self._tables[path] = read_answer_table(locate(path), self.graph)
+            self._tables[path] = read_answer_table(locate(path), self.graph.ids)
         return replace(self._tables[path], met={})
 
     def encoder_spec(self, settings: RunSettings) -> EncoderSpec | None:
         if settings.encoder == "tfidf" or (settings.encoder is None and self.graph.embedding is not None):
             return None
-        return resolve_encoder(settings.encoder, self.ray_cluster.uses_gpus(settings.device))
+        name = settings.encoder or (ENGLISH_ENCODER if self._is_english else MULTILINGUAL_ENCODER)
+        return resolve_encoder(name, self.ray_cluster.uses_gpus(settings.device))
 
     def vectors(
-        self, settings: RunSettings, nodes: Sequence[int] | np.ndarray, more: Sequence[str]
+        self, settings: RunSettings, nodes: Sequence[int] | np.ndarray, more: Sequence[str], revision: str | None = None
     ) -> np.ndarray | None:
         """The encoder's, if there is one, of these nodes and then of `more` texts."""
         if (spec := self.encoder_spec(settings)) is None:
             return None
+        spec = replace(spec, revision=revision or spec.revision)
         self.engines.release()
         on_gpu, texts = self.ray_cluster.uses_gpus(settings.device), itertools.chain(self.graph.text.of(nodes), more)
         stream = functools.partial(encode_texts, self.ray_cluster, on_gpu, settings.max_replicas, self.progress)
@@ -124,14 +132,23 @@ class Workbench:
         self.texts_encoded += encoded
         return vectors
 
-    def _node_features(self, settings: RunSettings, also_encode: Sequence[str]) -> np.ndarray:
+    def space(self, settings: RunSettings) -> Space:
+        points = self.views(settings).coarse(_SAVED_COLUMNS)
+        return Space(*self._features[settings.encoder], points, text_hashes(self.graph.text))
+
+    @functools.cached_property
+    def _is_english(self) -> bool:
+        nodes = self.graph.nodes_with_text()
+        return is_english(self.graph.text.of(nodes[row_sample(len(nodes), _TEXTS_FOR_LANGUAGE)]))
+
+    def _node_features(self, settings: RunSettings, also_encode: Sequence[str]) -> tuple[Featuriser, np.ndarray]:
         if settings.encoder is None and self.graph.embedding is not None:
-            return node_features(self.graph.embedding)
+            return Featuriser.fit(None, self.graph.embedding)
         with self.progress.stage("encode the texts"):
-            vectors = self.vectors(settings, range(len(self.graph)), also_encode)
-            return node_features(
-                *([] if vectors is None else [vectors[: len(self.graph)]]), word_topics(self.graph.text)
-            )
+            if (vectors := self.vectors(settings, range(len(self.graph)), also_encode)) is None:
+                return Featuriser.fit(self.graph.text, None)
+            # Shared words would group texts by their language.
+            return Featuriser.fit(self.graph.text if self._is_english else None, vectors[: len(self.graph)])
 
     def _k(self, settings: ClusterSettings) -> int:
         return settings.k or self.cluster_counts(settings)[0].k
@@ -149,12 +166,17 @@ class Workbench:
 
 @contextmanager
 def open_workbench(
-    graph: Any, edges: Any, address: str | None, cache: str | Path | None, progress: Progress | None
+    graph: Any,
+    edges: Any,
+    columns: ColumnSettings,
+    address: str | None,
+    cache: str | Path | None,
+    progress: Progress | None,
 ) -> Iterator[Workbench]:
     """From the arguments that all commands take."""
     progress, folder = progress or Progress(), cache_folder(cache)
     with progress.stage("read the graph"):
-        loaded = load_graph(graph, edges, cache=folder)
+        loaded = load_graph(graph, edges, cache=folder, columns=columns)
     with RayCluster(address) as ray_cluster, Workbench(loaded, ray_cluster, folder, progress) as bench:
         yield bench
 

@@ -1,0 +1,33 @@
+"""The command line: parse and print."""
+
+import signal
+import sys
+from pathlib import Path
+
+import typer
+
+from gclr.cli import finished, running
+from gclr.errors import GclrError
+from gclr.report import terminal
+
+app = typer.Typer(
+    help="Turn a graph of linked documents into named, explained groups on a budget of LLM calls.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(running.app)
+app.add_typer(finished.app)
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # not every terminal can show every name
+    sys.path.append(str(Path.cwd()))  # for --method package.module:Class
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    try:
+        status = app(sys.argv[1:] or ["--help"], standalone_mode=False)
+    except (GclrError, typer.TyperException) as error:
+        message = error.format_message() if hasattr(error, "format_message") else str(error)
+        sys.exit(f"error: {terminal.printable(' '.join(message.split()))}")
+    except typer.Abort:
+        status = 130
+    sys.exit(status)

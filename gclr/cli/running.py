@@ -1,0 +1,99 @@
+"""The commands that make a run."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import gclr
+from gclr.cli.options import RUNNING, AnswersFile, DryRun, GraphSource, K, Method, Text, keywords, takes
+from gclr.errors import GclrError
+from gclr.report import terminal
+from gclr.storage import absolute, locate
+
+app = typer.Typer()
+
+
+@app.command()
+@takes(RUNNING)
+def cluster(
+    graph: GraphSource = None,
+    k: K = None,
+    method: Method = None,
+    answers: AnswersFile = None,
+    dry_run: DryRun = False,
+    **options: Any,
+) -> None:
+    """Group the nodes into named clusters."""
+    _run("cluster", keywords(graph, options, k=k, method=method, answers=answers), dry_run, terminal.print_clusters)
+
+
+@app.command()
+@takes(RUNNING)
+def learn(
+    graph: GraphSource = None,
+    codebook: Annotated[Text, Option(metavar="FILE", help="Descriptions to start from.")] = None,
+    steps: Annotated[int | None, Option(help="The most mini-batches to learn from.", show_default="10")] = None,
+    hide_labels: Annotated[bool | None, Option("--hide-labels", help="Put predictions in held-out rows too.")] = None,
+    dry_run: DryRun = False,
+    **options: Any,
+) -> None:
+    """Learn a description of each class from the labelled nodes, and label the rest."""
+    chosen = keywords(graph, options, codebook=codebook, steps=steps, hide_labels=hide_labels)
+    _run("learn", chosen, dry_run, terminal.print_classes)
+
+
+@app.command()
+@takes(RUNNING)
+def label(
+    graph: GraphSource = None,
+    codebook: Annotated[Text, Option(metavar="FILE", help="The classes to choose from. Required.")] = None,
+    answers: AnswersFile = None,
+    min_confidence: Annotated[float | None, Option(help="Leave nodes below this confidence unlabelled.")] = None,
+    hide_labels: Annotated[bool | None, Option("--hide-labels", help="Use the label column only to score.")] = None,
+    dry_run: DryRun = False,
+    **options: Any,
+) -> None:
+    """Give every node a class of a codebook, and a confidence."""
+    own = {"codebook": codebook, "answers": answers, "min_confidence": min_confidence, "hide_labels": hide_labels}
+    _run("label", keywords(graph, options, **own), dry_run, terminal.print_labels)
+
+
+@app.command()
+@takes(RUNNING)
+def sweep(
+    file: Annotated[str, Argument(help="A sweep file, such as tune_configs/ensemble.yaml.")],
+    graph: Annotated[Text, Option(help="The graph, in place of the file's.")] = None,
+    k: K = None,
+    method: Method = None,
+    answers: AnswersFile = None,
+    **options: Any,
+) -> None:
+    """Try many settings of `cluster` or `learn` across seeds. A setting given here is fixed for all trials."""
+    chosen = keywords(graph, options, k=k, method=method, answers=answers)
+    chosen.setdefault("out", f"runs/sweep-{Path(locate(file).name).stem}")
+    result = gclr.sweep(file, **chosen)
+    terminal.print_sweep(result.summary)
+    terminal.say(
+        f"The tables and the plot are in {result.folder}; open {result.folder / 'report.html'} to look at them."
+    )
+    if result.best is not None:
+        terminal.say(f"To use the winner: gclr {result.summary['of']} GRAPH --config {result.folder / 'best.yaml'}")
+    result.raise_for_failures()
+
+
+def _run(command: str, chosen: dict[str, Any], dry_run: bool, show: Callable[[dict[str, Any]], None]) -> None:
+    if chosen["graph"] is None:
+        raise GclrError(f"Name a graph: gclr {command} GRAPH, or --nodes FILE.")
+    source = absolute(locate(chosen["graph"]))
+    name = source.name if source.is_dir() else source.name.partition(".")[0].replace("*", "").strip("-_") or "graph"
+    out = chosen.pop("out", None) or Path("runs", name if command == "cluster" else f"{command}-{name}")
+    overwrite = chosen.pop("overwrite", False)
+    if dry_run:
+        terminal.print_forecast(gclr.dry_run(command, **chosen))
+        return
+    result = getattr(gclr, command)(out=out, overwrite=overwrite, **chosen)
+    terminal.say(f"The run is in {result.folder}; open {result.folder / 'report.html'} to look at it.")
+    show(result.summary)

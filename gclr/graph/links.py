@@ -1,0 +1,95 @@
+"""From an edges table, or a column of lists, to the adjacency."""
+
+from collections.abc import Sequence
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+
+from gclr.errors import GclrError, first_line
+from gclr.graph.columns import rows_of, text_column
+from gclr.graph.graph import EdgeCounts, undirected
+
+EDGES = pa.schema({"src": pa.large_string(), "dst": pa.large_string(), "weight": pa.float32()})
+_LISTS = r"""
+    SELECT id AS src, unnest(CASE
+        WHEN links IN (SELECT id FROM nodes) THEN [links]
+        WHEN starts_with(trim(links), '[') THEN CAST(trim(links) AS VARCHAR[])
+        ELSE regexp_split_to_array(trim(links), '\s*[,;|]\s*')
+    END) AS dst
+    FROM nodes
+"""
+
+
+def typed_edges(edges: pa.Table) -> pa.Table:
+    """A weight that is not given is null."""
+    weights = _weights(edges["weight"]) if "weight" in edges.column_names else pa.nulls(len(edges), pa.float32())
+    return pa.table([text_column(edges, "src"), text_column(edges, "dst"), weights], schema=EDGES)
+
+
+def listed_edges(ids: pa.ChunkedArray, links: pa.ChunkedArray) -> pa.Table:
+    """In a text cell, a list is in brackets, or has commas, semicolons or bars between its ids."""
+    if pa.types.is_nested(links.type):
+        edges = pa.table({"src": ids.take(pc.list_parent_indices(links)), "dst": pc.list_flatten(links)})
+    else:
+        try:
+            with duckdb.connect() as database:
+                database.register("nodes", pa.table({"id": ids, "links": links.cast(pa.large_string())}))
+                edges = database.sql(_LISTS).to_arrow_table()
+        except duckdb.Error as error:
+            raise GclrError(f"The column of links must hold lists of ids: {first_line(error)}") from error
+    edges = typed_edges(edges)
+    return edges.filter(pc.not_equal(edges["dst"], ""))
+
+
+def link(ids: pa.ChunkedArray, parts: Sequence[pa.Table]) -> tuple[sp.csr_array, EdgeCounts]:
+    edges = pa.concat_tables([EDGES.empty_table(), *parts])
+    if not len(edges):
+        return sp.csr_array((len(ids), len(ids)), dtype=np.float32), EdgeCounts()
+    sources, targets = (rows_of(edges[end], ids.combine_chunks()).to_numpy() for end in ("src", "dst"))
+    known = (sources >= 0) & (targets >= 0)
+    if not known.any():
+        raise GclrError(
+            "No edge joins two node ids: "
+            f"the first edge is {edges['src'][0].as_py()!r} to {edges['dst'][0].as_py()!r}, "
+            f"and the first node id is {ids[0].as_py()!r}."
+        )
+    weights = edges["weight"].fill_null(1).to_numpy()
+    used = known & (weights > 0)
+    sources, targets, weights = sources[used], targets[used], weights[used]
+    adjacency = (
+        undirected(sources, targets, len(ids))
+        if (weights == 1).all()
+        else _weighted(sources, targets, weights, len(ids))
+    )
+    kept, self_loops = adjacency.nnz // 2, int((sources == targets).sum())
+    repeated, weightless = len(sources) - self_loops - kept, int(known.sum() - used.sum())
+    return adjacency, EdgeCounts(kept, int((~known).sum()), self_loops, repeated, weightless)
+
+
+def _weighted(sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, node_count: int) -> sp.csr_array:
+    """Of repeated edges the strongest stands. The mean weight is made 1, so that the unit does not matter."""
+    low, high = np.minimum(sources, targets), np.maximum(sources, targets)
+    strongest_first = np.flatnonzero(low != high)[np.argsort(-weights[low != high], kind="stable")]
+    pairs = low[strongest_first].astype(np.int64) * node_count + high[strongest_first]
+    kept = strongest_first[np.unique(pairs, return_index=True)[1]]
+    scaled = weights[kept] / (weights[kept].mean(dtype=np.float64) if len(kept) else 1)
+    upper = sp.csr_array((scaled.astype(np.float32), (low[kept], high[kept])), shape=(node_count, node_count))
+    return sp.csr_array(upper + upper.T)
+
+
+def _weights(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    problem = "An edge's weight must be a number of 0 or more, without separators for thousands"
+    try:
+        if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
+            # A comma is a decimal mark, unless three digits follow: 1,200 could be either.
+            cells = pc.replace_substring_regex(pc.utf8_trim_whitespace(cells), r"^(\d+),(\d{1,2}|\d{4,})$", r"\1.\2")
+            cells = pc.if_else(pc.equal(cells, ""), None, cells)
+        weights = cells.cast(pa.float32(), safe=False)
+    except pa.ArrowException as error:
+        raise GclrError(f"{problem}: {first_line(error)}. To ignore the weights, give --weight-column none.") from error
+    if len(bad := weights.filter(pc.invert(pc.and_(pc.is_finite(weights), pc.greater_equal(weights, 0))))):
+        raise GclrError(f"{problem}, not {bad[0].as_py():g}. To ignore the weights, give --weight-column none.")
+    return weights

@@ -1,0 +1,120 @@
+"""`gclr assign`: a finished run's classes for new documents. Nothing of the run changes, and no LLM is asked."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse as sp
+
+from gclr.errors import GclrError
+from gclr.graph.graph import Graph
+from gclr.graph.links import link
+from gclr.graph.readers import build_graph, find_tables, read_tables
+from gclr.graph.texts import Texts
+from gclr.labelling.newcomers import place_newcomers
+from gclr.progress import Progress
+from gclr.report.numbering import class_numbers
+from gclr.report.spreadsheet import csv_bytes
+from gclr.runtime.ray_cluster import RayCluster
+from gclr.settings import NO_COLUMN, ColumnSettings, RunSettings, parse
+from gclr.storage import locate, parquet_bytes
+from gclr.workflows.engines import cache_folder
+from gclr.workflows.result import check_new_file, write_new_file
+from gclr.workflows.saved_model import text_hashes
+from gclr.workflows.stored_run import StoredRun
+from gclr.workflows.workbench import Workbench
+
+
+def assign(
+    run: str | Path,
+    graph: Any,
+    edges: Any = None,
+    *,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    address: str | None = None,
+    cache: str | Path | None = None,
+    progress: Progress | None = None,
+    **columns: Any,
+) -> pd.DataFrame:
+    """One row for each node of `graph`, whose edges may also name the run's own nodes.
+
+    A node that the run has, with the same text, keeps its stored assignment. Keywords name the columns.
+    """
+    if out is not None:
+        if not locate(out).name.lower().endswith((".parquet", ".csv")):
+            raise GclrError(f"{out} must end in .parquet or .csv.")
+        check_new_file(out, overwrite)
+    stored, progress = StoredRun(run), progress or Progress()
+    documents, rows, links = _read(stored, graph, edges, columns, cache)
+    is_new = rows >= len(stored.trace)
+    progress.note(f"{documents.describe()} New to the run: {is_new.sum():,} nodes.")
+    kept = [name for name in ("id", "label", "confidence", "source", "cluster") if name in stored.assignments]
+    table = stored.assignments[kept].iloc[np.where(is_new, 0, rows)].reset_index(drop=True).assign(id=documents.ids)
+    if is_new.any():
+        with (
+            RayCluster(address) as ray_cluster,
+            Workbench(documents, ray_cluster, cache_folder(cache), progress) as bench,
+        ):
+            features = np.vstack([stored.required_space().features, _features(stored, bench, np.flatnonzero(is_new))])
+        classes = np.concatenate([stored.places(), np.full(is_new.sum(), -1)])
+        if (classes < 0).all():
+            raise GclrError("No node of the run has a label, so there is nothing to go by.")
+        beliefs = place_newcomers(features, links, classes, len(stored.classes), rows[is_new])
+        sure = beliefs.confidence >= stored.summary["settings"].get("min_confidence", 0)
+        table.loc[is_new, "label"] = np.where(sure, np.array(stored.names, object)[beliefs.best], None)
+        table.loc[is_new, "confidence"], table.loc[is_new, "source"] = beliefs.confidence.astype(float), "graph"
+        if "cluster" in table:
+            table.loc[is_new, "cluster"] = np.array(class_numbers(stored.summary))[beliefs.best]
+    if out is not None:
+        is_csv = locate(out).name.lower().endswith(".csv")
+        write_new_file(out, csv_bytes(table) if is_csv else parquet_bytes(pa.Table.from_pandas(table)), overwrite)
+    return table
+
+
+def _read(
+    stored: StoredRun, graph: Any, edges: Any, columns: dict[str, Any], cache: str | Path | None
+) -> tuple[Graph, np.ndarray, sp.csr_array]:
+    """The documents; their rows in a graph of the run's nodes followed by the new ones; and that graph's links."""
+    as_in_the_run = {
+        name: stored.summary["settings"].get(name) for name in ("id_column", "text_columns", "embedding_column")
+    }
+    chosen = parse(ColumnSettings, as_in_the_run | columns | {"label_column": NO_COLUMN})
+    nodes, own_edges = find_tables(graph, cache_folder(cache))
+    table, texts, edge_parts = read_tables(nodes, own_edges if edges is None else edges, chosen)
+    old_ids = stored.stored["id"].cast(pa.large_string())
+    rows = pd.Index(stored.assignments["id"]).get_indexer(table["id"].to_pandas())
+    is_new = rows < 0
+    if stored.space is not None:
+        is_new |= stored.space.text_hashes[rows] != text_hashes(texts)
+    # The new nodes come first here, so that an edge to a changed node goes to its new text.
+    links, counts = link(pa.chunked_array([*table["id"].filter(is_new).chunks, *old_ids.chunks]), edge_parts)
+    order = np.roll(np.arange(links.shape[0]), -is_new.sum())
+    links = links[order][:, order] + sp.block_diag([stored.adjacency, sp.csr_array((is_new.sum(),) * 2)])
+    rows[is_new] = len(old_ids) + np.arange(is_new.sum())
+    no_links = sp.csr_array((len(table), len(table)), dtype=np.float32)
+    return build_graph(table, texts, no_links, counts), rows, sp.csr_array(links, dtype=np.float32).minimum(1)
+
+
+def _features(stored: StoredRun, bench: Workbench, rows: np.ndarray) -> np.ndarray:
+    featuriser, encoder, vectors = stored.required_space().featuriser, stored.summary["features"]["encoder"], None
+    if encoder is not None:
+        with bench.progress.stage("encode the texts"):
+            vectors = bench.vectors(
+                RunSettings(encoder=encoder["name"], device=_device(stored, bench)), rows, [], encoder["revision"]
+            )
+    elif featuriser.embedding_width:
+        given = bench.graph.embedding
+        if given is None or given.shape[1] != featuriser.embedding_width:
+            raise GclrError(
+                f"The run was made from an embedding column; give one of {featuriser.embedding_width} numbers."
+            )
+        vectors = given[rows]
+    return featuriser.features(Texts(bench.graph.text.of(rows)), vectors).astype(np.float16)
+
+
+def _device(stored: StoredRun, bench: Workbench) -> Any:
+    """A run from a GPU cluster must open on a laptop too."""
+    return stored.summary["settings"]["device"] if bench.ray_cluster.attached else "auto"

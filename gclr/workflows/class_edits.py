@@ -1,0 +1,119 @@
+"""`gclr rename`, `merge` and `split`. Every other class keeps its number and its members."""
+
+import difflib
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gclr.clustering.naming import keyword_name
+from gclr.errors import GclrError
+from gclr.graph.keywords import distinctive_keywords
+from gclr.graph.kmeans import kmeans
+from gclr.graph.linalg import row_sample
+from gclr.progress import Progress
+from gclr.report.numbering import places_by_number
+from gclr.verbal.split import spoken
+from gclr.workflows.result import Result
+from gclr.workflows.stored_run import StoredRun, correcting
+
+_RESTARTS = 8
+_READ_PER_PART = 400
+
+
+def rename(
+    run: str | Path, name: str | int, new_name: str, *, description: str | None = None, progress: Progress | None = None
+) -> Result:
+    """Give a class of a finished run another name. `name` may also be a cluster's number."""
+    with correcting(run, progress) as (stored, save):
+        place = _place(stored, name)
+        old, own = stored.names[place], stored.classes[place]
+        _relabel(stored, [place], _free_name(stored, new_name, [place]))
+        own["description"] = own["description"] if description is None else description
+        return save(f"Renamed {old!r} to {own['name']!r}.")
+
+
+def merge(
+    run: str | Path, names: Sequence[str | int], *, name: str | None = None, progress: Progress | None = None
+) -> Result:
+    """Make one class of several. It has the first one's number and, unless `name` is given, its name."""
+    with correcting(run, progress) as (stored, save):
+        places = list(dict.fromkeys(_place(stored, each) for each in names))
+        if not 2 <= len(places) < len(stored.classes):
+            raise GclrError("Name two or more classes to merge, and leave at least one other.")
+        first, *others = parts = [stored.classes[place] for place in places]
+        said, (candidates, shares) = " and ".join(repr(each["name"]) for each in parts), stored.candidates()
+        table, is_member = stored.assignments, np.isin(stored.places(), places)
+        together = (shares * np.isin(candidates, places)).sum(1).clip(max=1)
+        table["confidence"] = np.where(is_member, np.maximum(table["confidence"], together), table["confidence"])
+        _relabel(stored, places, _free_name(stored, first["name"] if name is None else name, places))
+        first["description"] = " ".join(dict.fromkeys(each["description"] for each in parts)).strip()
+        first["absorbed"] = [
+            n for each in parts for n in (each["number"], *each.get("absorbed", ())) if n != first["number"]
+        ]
+        if "examples" in first:
+            first["examples"] = sum(each["examples"] for each in parts)
+        if "keywords" in first:
+            first["keywords"] = list(dict.fromkeys(word for each in parts for word in each["keywords"][:4]))
+        stored.classes[:] = [each for each in stored.classes if not any(each is other for other in others)]
+        return save(f"Merged {said} into {first['name']!r}.")
+
+
+def split(run: str | Path, name: str | int, *, into: int = 2, progress: Progress | None = None) -> Result:
+    """Make several classes of one, named by their keywords. The largest part keeps the number."""
+    with correcting(run, progress) as (stored, save):
+        place, table = _place(stored, name), stored.assignments
+        whole, members = stored.classes[place], np.flatnonzero(stored.places() == place)
+        old, points = whole["name"], stored.required_space().points[members]
+        if not 2 <= into <= len(np.unique(points[row_sample(len(points), 10_000)], axis=0)):
+            raise GclrError(f"{old!r} has {len(members):,} nodes, and cannot be split into {into} different parts.")
+        runs = [kmeans(points, into, seed) for seed in range(_RESTARTS)]
+        _, nearest = min(runs, key=lambda each: ((points - each[0][each[1]]) ** 2).sum())
+        parts = sorted((members[nearest == at] for at in np.unique(nearest)), key=len, reverse=True)
+        keywords = distinctive_keywords([stored.texts(part[row_sample(len(part), _READ_PER_PART)]) for part in parts])
+        blank, new_names = {key: value for key, value in whole.items() if key != "absorbed"}, []
+        for at, (part, words) in enumerate(zip(parts, keywords, strict=True)):
+            own = whole if at == 0 else blank | {"number": len(places_by_number(stored.summary))}
+            title = f"{old}: {keyword_name(words[:2]) or at + 1}"
+            while spoken(title) in map(spoken, stored.names):
+                title += f" {at + 1}"
+            own |= {"name": title, "description": f"Keywords: {', '.join(words[:6])}." if words else ""}
+            own |= (
+                {"keywords": list(words)}
+                if "keywords" in own
+                else {"examples": int((table["source"].iloc[part] == "given").sum())}
+            )
+            stored.classes += [own] * (at > 0)
+            for column in {"label", "predicted_label"} & set(table):
+                table.loc[part[table[column].iloc[part] == old], column] = title
+            new_names.append(title)
+        return save(f"Split {old!r} into {' and '.join(map(repr, new_names))}.")
+
+
+def _place(run: StoredRun, name: str | int) -> int:
+    """By its name, whatever the case; else by its number."""
+    keys = {str(each["number"]): place for place, each in enumerate(run.classes)}
+    keys |= {spoken(each): place for place, each in enumerate(run.names)} | {
+        each: at for at, each in enumerate(run.names)
+    }
+    if isinstance(name, int):
+        keys = {str(each["number"]): place for place, each in enumerate(run.classes)}
+    if (place := keys.get(str(name), keys.get(spoken(str(name))))) is None:
+        (closest,) = difflib.get_close_matches(str(name), run.names, n=1, cutoff=0)
+        raise GclrError(f"The run has no class {name!r}. The closest is {closest!r}.")
+    return place
+
+
+def _free_name(run: StoredRun, name: str, own_places: Collection[int]) -> str:
+    if not (name := " ".join(name.split())):
+        raise GclrError("A class needs a name.")
+    if any(spoken(each) == spoken(name) for place, each in enumerate(run.names) if place not in own_places):
+        raise GclrError(f"The run has a class {name!r} already. To make them one, use gclr merge.")
+    return name
+
+
+def _relabel(run: StoredRun, places: Sequence[int], name: str) -> None:
+    table, old_names = run.assignments, [run.names[place] for place in places]
+    for column in {"label", "llm_label", "predicted_label"} & set(table):
+        table.loc[table[column].isin(old_names), column] = name
+    run.classes[places[0]]["name"] = name

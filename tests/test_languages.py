@@ -1,0 +1,46 @@
+"""On examples/three_languages.csv, whose texts are model-written and model-labelled."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from sklearn.metrics import normalized_mutual_info_score
+
+import gclr
+from gclr.graph.keywords import distinctive_keywords
+from gclr.graph.language import is_english, with_spaces
+from gclr.graph.readers import load_graph
+
+FILE = Path(__file__).parents[1] / "examples" / "three_languages.csv"
+MIXED = pd.read_csv(FILE)
+
+
+def test_only_english_passes_for_english(tmp_path):
+    assert {language: is_english(rows.text) for language, rows in MIXED.groupby("language")} == {
+        "English": True,
+        "German": False,
+        "Chinese": False,
+    }
+    assert not is_english(MIXED.text[:26])
+    assert is_english([text[:60] for text in load_graph("scipy", cache=tmp_path).texts()[::5]])
+
+
+def test_a_script_without_spaces_has_words():
+    assert with_spaces("GPU和行星, ok").split() == ["GPU", "和行", "行星", ",", "ok"]
+    chinese = MIXED[MIXED.language == "Chinese"].groupby("label").text.agg(list)
+    assert "行星" in distinctive_keywords(chinese.tolist())[chinese.index.get_loc("astronomy")]
+
+
+@pytest.mark.outside
+def test_mixed_text_groups_by_topic_and_equal_texts_are_encoded_once(shared_ray, tmp_path):
+    twice = pd.concat([MIXED, MIXED[:5].assign(id=MIXED.id + "-copy", links=None)])
+    result = gclr.cluster(twice, model="none", out=tmp_path / "run")
+    clusters = result.assignments.cluster
+    print(
+        *(normalized_mutual_info_score(twice[name], clusters) for name in ("language", "label")), result.codebook.names
+    )
+    assert normalized_mutual_info_score(twice.language, clusters) < 0.15
+    assert normalized_mutual_info_score(twice.label, clusters) > 0.75
+    assert result.summary["features"]["encoded"] == len(MIXED)
+    french = pd.DataFrame({"id": ["fr"], "text": ["Le gardien de but a arrêté un penalty."]})
+    assert gclr.assign(tmp_path / "run", french).cluster[0] == clusters[6]
