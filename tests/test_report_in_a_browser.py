@@ -9,7 +9,7 @@ from tests.helpers import TOPICS, topic_tables
 from tests.scripted_reader import writes_from_what_it_sees
 
 pytestmark = pytest.mark.outside
-SLY = "</script><img src=x onerror=window.hacked=1><b>"
+SLY = "</script><img src=x onerror=hacked=1><b>"
 NODES, EDGES = topic_tables()
 NODES = NODES.assign(text=NODES.text + " " + SLY)
 NODES.loc[60] = ["<i>id</i>", "astronomy comet unheardof", "astronomy"]
