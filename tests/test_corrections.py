@@ -45,6 +45,9 @@ def test_a_rename_changes_nothing_else(run):
     assert "&lt;b&gt;The game" in (run.folder / "report.html").read_text()
     assert gclr.explain(run.folder, "000").description == "Kicking."
     assert COMMANDS[run.summary["command"]](run.folder).codebook == result.codebook
+    (run.folder / "report.html").unlink()
+    with pytest.raises(gclr.GclrError, match="has your corrections"):
+        COMMANDS[run.summary["command"]](run.folder)
 
 
 def test_a_merge_and_a_split_leave_the_other_class_as_it_was(run):

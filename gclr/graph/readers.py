@@ -1,5 +1,6 @@
 """Turn whatever the user passes as GRAPH into a checked `Graph`."""
 
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -51,13 +52,20 @@ def find_tables(source: Any, cache: Location) -> tuple[Any, Any]:
             return DATASETS[str(source)](Path(downloads, "datasets"))
     if place.name.lower().removesuffix(".gz").endswith(".graphml"):
         return from_graphml(place)
-    if place.is_dir() and not files_in(place, ".parquet"):
+    if place.is_dir() and not _is_one_table(place):
         raise GclrError(
             f"{place} has no nodes table (nodes.parquet, nodes.csv or nodes.jsonl). Name yours with --nodes."
         )
     if place.exists() or "." in place.name or "*" in place.name:
         return place, None
     raise GclrError(f"'{source}' is neither a folder nor a built-in data set ({', '.join(DATASETS)}).")
+
+
+def _is_one_table(folder: Location) -> bool:
+    """Parts are numbered."""
+    names = [each.name for each in files_in(folder, "") if each.name[0] not in "._"]
+    is_named_so = folder.name.lower() == "nodes" or folder.name.lower().endswith(".parquet")
+    return bool(names) and (is_named_so or all(re.search(r"[0-9=]", name) for name in names))
 
 
 def read_tables(nodes: Any, edges: Any, chosen: ColumnSettings) -> tuple[pa.Table, Texts, list[pa.Table]]:

@@ -1,8 +1,8 @@
 """Any OpenAI-compatible server as the engine. The key is read from the environment, and goes nowhere but there."""
 
+import itertools
 import json
 import os
-import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from gclr.llm.chat import chat_message, option_log_probabilities, reply_schema
 from gclr.llm.requests import Choose, Reply, Request, RowError
 from gclr.llm.spec import ModelSpec
 from gclr.llm.threads import as_they_finish
-from gclr.settings import ModelSettings
+from gclr.llm.token_cap import TokenCap
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 _RETRIES = 6  # of 429, 5xx and lost connections; the client backs off, and heeds Retry-After
@@ -28,14 +28,13 @@ class EndpointEngine:
 
     loads = 0
 
-    def __init__(self, spec: ModelSpec, settings: ModelSettings) -> None:
-        self._spec, self._at_once, self._cap = spec, settings.concurrency, settings.token_cap
-        self.prompts_per_call = 8 * settings.concurrency
+    def __init__(self, spec: ModelSpec, concurrency: int, cap: TokenCap) -> None:
+        self._spec, self._at_once, self._cap = spec, concurrency, cap
+        self.prompts_per_call = 8 * concurrency
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         self._client = openai.OpenAI(
             base_url=spec.revision, api_key=self._key or "none", max_retries=_RETRIES, timeout=_TIMEOUT_SECONDS
         )
-        self._tokens, self._counting = 0, threading.Lock()  # spent, and set aside for open calls
         self._refused: set[str] = set()
 
     def __enter__(self) -> Self:
@@ -58,17 +57,14 @@ class EndpointEngine:
                 yield {at: reply}
             if done == before:
                 raise GclrError(
-                    f"The next call could pass the cap of {self._cap:,} tokens; {self._tokens:,} are spent. "
+                    f"The next call could pass the cap of {self._cap.most:,} tokens; {self._cap.spent:,} are spent. "
                     "The answers so far are kept: run again to spend as many more, or raise token_cap."
                 )
 
     def _affordable(self, requests: Sequence[Request], first: int) -> Iterator[int]:
-        for at in range(first, len(requests)):
-            with self._counting:
-                if self._tokens + _most_tokens(requests[at]) > self._cap:
-                    return
-                self._tokens += _most_tokens(requests[at])
-            yield at
+        return itertools.takewhile(
+            lambda at: self._cap.set_aside(_most_tokens(requests[at])), range(first, len(requests))
+        )
 
     def _answer(self, request: Request) -> Reply:
         message, read, written = chat_message(request), 0, 0
@@ -82,8 +78,7 @@ class EndpointEngine:
         except RowError as error:
             return Reply(None, self._without_key(str(error)), read, written)
         finally:
-            with self._counting:
-                self._tokens += read + written - _most_tokens(request)
+            self._cap.settle(_most_tokens(request), read + written)
 
     def _send(self, request: Request, message: str) -> Any:
         schema = {"name": "reply", "strict": True, "schema": reply_schema(request)}

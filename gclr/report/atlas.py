@@ -84,7 +84,9 @@ def _strongest(weights: np.ndarray, own: int, classes: Sequence[dict[str, Any]])
     if not weights.any():
         return None
     shares = weights / weights.sum()
-    others = [at for at in np.argsort(-shares, kind="stable") if at != own and shares[at] >= _LEAST_SHARE][:_LINKED_CLASSES]
+    others = [at for at in np.argsort(-shares, kind="stable") if at != own and shares[at] >= _LEAST_SHARE][
+        :_LINKED_CLASSES
+    ]
     return {
         "inside": shares[own],
         "others": [{"place": at, "name": classes[at]["name"], "share": shares[at]} for at in others],

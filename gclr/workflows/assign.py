@@ -95,7 +95,7 @@ def _read(
     links = links[order][:, order] + sp.block_diag([stored.adjacency, sp.csr_array((is_new.sum(),) * 2)])
     rows[is_new] = len(old_ids) + np.arange(is_new.sum())
     no_links = sp.csr_array((len(table), len(table)), dtype=np.float32)
-    return build_graph(table, texts, no_links, counts), rows, sp.csr_array(links, dtype=np.float32).minimum(1)
+    return build_graph(table, texts, no_links, counts), rows, sp.csr_array(links > 0, dtype=np.float32)
 
 
 def _features(stored: StoredRun, bench: Workbench, rows: np.ndarray) -> np.ndarray:

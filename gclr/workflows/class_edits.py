@@ -63,45 +63,51 @@ def split(run: str | Path, name: str | int, *, into: int = 2, progress: Progress
     """Make several classes of one, named by their keywords. The largest part keeps the number."""
     with correcting(run, progress) as (stored, save):
         place, table = _place(stored, name), stored.assignments
-        whole, members = stored.classes[place], np.flatnonzero(stored.places() == place)
-        old, points = whole["name"], stored.required_space().points[members]
-        if not 2 <= into <= len(np.unique(points[row_sample(len(points), 10_000)], axis=0)):
-            raise GclrError(f"{old!r} has {len(members):,} nodes, and cannot be split into {into} different parts.")
-        runs = [kmeans(points, into, seed) for seed in range(_RESTARTS)]
-        _, nearest = min(runs, key=lambda each: ((points - each[0][each[1]]) ** 2).sum())
-        parts = sorted((members[nearest == at] for at in np.unique(nearest)), key=len, reverse=True)
+        old, parts = stored.names[place], _parts(stored, place, into)
         keywords = distinctive_keywords([stored.texts(part[row_sample(len(part), _READ_PER_PART)]) for part in parts])
-        blank, new_names = {key: value for key, value in whole.items() if key != "absorbed"}, []
-        for at, (part, words) in enumerate(zip(parts, keywords, strict=True)):
-            own = whole if at == 0 else blank | {"number": len(places_by_number(stored.summary))}
-            title = f"{old}: {keyword_name(words[:2]) or at + 1}"
+        first_free = len(places_by_number(stored.summary))
+        further = [stored.classes[place] | {"number": first_free + at, "absorbed": []} for at in range(len(parts) - 1)]
+        stored.classes += further
+        for number, (own, part, words) in enumerate(
+            zip([stored.classes[place], *further], parts, keywords, strict=True), 1
+        ):
+            title = f"{old}: {keyword_name(words[:2]) or number}"
             while spoken(title) in map(spoken, stored.names):
-                title += f" {at + 1}"
+                title += f" {number}"
             own |= {"name": title, "description": f"Keywords: {', '.join(words[:6])}." if words else ""}
-            own |= (
-                {"keywords": list(words)}
-                if "keywords" in own
-                else {"examples": int((table["source"].iloc[part] == "given").sum())}
-            )
-            stored.classes += [own] * (at > 0)
+            if "keywords" in own:
+                own["keywords"] = list(words)
+            if "examples" in own:
+                own["examples"] = int((table["source"].iloc[part] == "given").sum())
             for column in {"label", "predicted_label"} & set(table):
                 table.loc[part[table[column].iloc[part] == old], column] = title
-            new_names.append(title)
-        return save(f"Split {old!r} into {' and '.join(map(repr, new_names))}.")
+        return save(
+            f"Split {old!r} into {' and '.join(repr(each['name']) for each in (stored.classes[place], *further))}."
+        )
+
+
+def _parts(run: StoredRun, place: int, count: int) -> list[np.ndarray]:
+    """The largest first."""
+    members = np.flatnonzero(run.places() == place)
+    points = run.required_space().points[members]
+    if not 2 <= count <= len(np.unique(points[row_sample(len(points), 10_000)], axis=0)):
+        raise GclrError(
+            f"{run.names[place]!r} has {len(members):,} nodes, and cannot be split into {count} different parts."
+        )
+    attempts = [kmeans(points, count, seed) for seed in range(_RESTARTS)]
+    _, nearest = min(attempts, key=lambda each: ((points - each[0][each[1]]) ** 2).sum())
+    return sorted((members[nearest == at] for at in np.unique(nearest)), key=len, reverse=True)
 
 
 def _place(run: StoredRun, name: str | int) -> int:
     """By its name, whatever the case; else by its number."""
-    keys = {str(each["number"]): place for place, each in enumerate(run.classes)}
-    keys |= {spoken(each): place for place, each in enumerate(run.names)} | {
-        each: at for at, each in enumerate(run.names)
-    }
-    if isinstance(name, int):
-        keys = {str(each["number"]): place for place, each in enumerate(run.classes)}
-    if (place := keys.get(str(name), keys.get(spoken(str(name))))) is None:
-        (closest,) = difflib.get_close_matches(str(name), run.names, n=1, cutoff=0)
-        raise GclrError(f"The run has no class {name!r}. The closest is {closest!r}.")
-    return place
+    numbers = [str(each["number"]) for each in run.classes]
+    by_name = [(name, run.names), (spoken(name), list(map(spoken, run.names)))] if isinstance(name, str) else []
+    for key, keys in (*by_name, (str(name), numbers)):
+        if key in keys:
+            return keys.index(key)
+    (closest,) = difflib.get_close_matches(str(name), run.names, n=1, cutoff=0)
+    raise GclrError(f"The run has no class {name!r}. The closest is {closest!r}.")
 
 
 def _free_name(run: StoredRun, name: str, own_places: Collection[int]) -> str:

@@ -30,7 +30,7 @@ _COMMANDS: dict[str, Any] = {
 }
 _CHARACTERS_PER_TOKEN = 4
 # Fitted to the peaks that benchmarks/scale.py measures.
-_BASE_BYTES, _BYTES_PER_NODE, _BYTES_PER_EDGE = 2e9, 4000, 100
+_BASE_BYTES, _BYTES_PER_NODE, _BYTES_PER_EDGE = 2.1e9, 2500, 50
 _ENCODER_COLUMNS = 384
 
 

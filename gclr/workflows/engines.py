@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from gclr.llm.model import LanguageModel
 from gclr.llm.spec import ModelSpec, endpoint_spec, resolve_spec
+from gclr.llm.token_cap import TokenCap
 from gclr.progress import Progress
 from gclr.runtime.engine_pool import EnginePool
 from gclr.runtime.ray_cluster import RayCluster
@@ -30,6 +31,7 @@ class Engines:
         self._ray_cluster, self._progress = ray_cluster, progress
         self.answers = Mirrored(open_store(cache, "answers"))
         self._pools: dict[ModelSpec, Any] = {}
+        self._cap: TokenCap | None = None
         self._resources = ExitStack()
 
     def __enter__(self) -> Self:
@@ -68,7 +70,8 @@ class Engines:
         if spec not in self._pools and spec.backend == "endpoint":
             from gclr.llm.endpoint import EndpointEngine
 
-            self._pools[spec] = self._resources.enter_context(EndpointEngine(spec, settings))
+            self._cap = self._cap or TokenCap(settings.token_cap)
+            self._pools[spec] = self._resources.enter_context(EndpointEngine(spec, settings.concurrency, self._cap))
         elif spec not in self._pools:
             pool = EnginePool(self._ray_cluster, spec, settings, self._progress)
             self._pools[spec] = self._resources.enter_context(pool)

@@ -18,7 +18,7 @@ from gclr.llm.model import Usage
 from gclr.progress import Progress
 from gclr.report.atlas import Nodes
 from gclr.report.page import run_page
-from gclr.runs import FORMAT_VERSION, SUMMARY, RunFolder, json_bytes, versions
+from gclr.runs import FORMAT_VERSION, SUMMARY, RunFolder, json_bytes, read_summary, versions
 from gclr.settings import RunSettings
 from gclr.storage import Location, absolute, locate, read_parquet, write_whole
 from gclr.store import content_key
@@ -83,6 +83,12 @@ def _reuse(folder: RunFolder, progress: Progress) -> Result | None:
     """The folder's own result, if it is this run's and is whole."""
     edited = folder.users_files()
     if not folder.is_complete or SUMMARY in edited or ASSIGNMENTS in edited:
+        is_ours = folder.is_same_run and SUMMARY not in edited and (folder.path / SUMMARY).exists()
+        if is_ours and "corrections" in read_summary(folder.path):
+            raise GclrError(
+                f"{folder.path} has your corrections, but a file of it is missing or edited, and computing it again "
+                "would discard them. Choose another --out."
+            )
         return None
     progress.note(f"{folder.path} already holds this run; nothing was computed again.")
     summary = _as_reused(json.loads((folder.path / SUMMARY).read_bytes()))
