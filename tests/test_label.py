@@ -119,6 +119,15 @@ def test_answers_weigh_as_much_as_they_deserve(label, planted, tmp_path):
     assert accuracy(noise, trust=1, budget="100%") == (noise == nodes.label).mean()
 
 
+def test_a_model_that_doubts_itself_is_trusted_less(label, engine):
+    def trust(odds):
+        engine.choose = lambda request: [odds if each > 1 else 1 for each in expects_the_documents_words(request)]
+        return label(budget="100%", calibrate=False, about=f"Odds of {odds}.").summary["trust"]["weight"]
+
+    assert trust(2) == pytest.approx(trust(10_000) / 4, rel=0.01)
+    assert trust(10_000) > 0.3
+
+
 def test_given_labels_overrule_answers_that_are_steady_but_wrong(label, planted, tmp_path):
     nodes, edges = planted
     swapped = nodes.label.replace({"class 0": "class 1", "class 1": "class 0"})

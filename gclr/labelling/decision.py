@@ -17,6 +17,7 @@ from gclr.labelling.weights import benefit_of_the_doubt, weightings
 
 _KEPT_CLASSES = 8
 _SMOOTHING = 0.3
+_SURE = 0.9
 _CREDITED_ANSWER = 0.95  # the chance that one which cannot be judged says something about its node
 
 
@@ -38,7 +39,7 @@ def decide(
 ) -> Decision:
     class_count, credit = given.said.class_count, None
     if set_trust is None or not len(answers):
-        trust = measure_trust(Answers.of(answers.nodes, answers.said.best), views)
+        trust = _measured_trust(answers, views)
         credit = benefit_of_the_doubt(len(answers), class_count, bool(len(wording) or len(given)))
     else:
         trust = chosen_trust(set_trust)
@@ -64,6 +65,14 @@ def decide(
         for rows in row_blocks(len(source), class_count):
             beliefs.put(source.nodes[rows], source.said[rows])
     return Decision(trust, classifier, beliefs)
+
+
+def _measured_trust(answers: Evidence, views: Views) -> Trust:
+    """Nodes that show the same neighbours get steady answers even from a weak model. Its own doubt gives it away."""
+    trust = measure_trust(Answers.of(answers.nodes, answers.said.best), views)
+    sureness = float(answers.said.confidence.mean()) if len(answers) else 1.0
+    unsure = f"The model gave its answers {sureness:.0%} on average, so they were used with caution."
+    return replace(trust, weight=trust.weight * sureness**2, verdict=unsure if sureness < _SURE else trust.verdict)
 
 
 def _verdict(answer_count: int, planned_weight: float, kept_share: float) -> str:
