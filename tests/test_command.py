@@ -90,6 +90,7 @@ def test_learn_and_explain_print_a_documents_markup_as_text(tmp_path, monkeypatc
     assert "\x1b" not in printed
 
 
+@pytest.mark.outside
 def test_the_example_runs_quietly_on_loopback_and_leaves_nothing(topics, tmp_path):
     out, home = tmp_path / "run", tmp_path / "home"
     home.mkdir()
@@ -122,6 +123,7 @@ def test_ctrl_c_leaves_nothing(topics, tmp_path):
     assert not (tmp_path / "run" / "summary.json").exists()
 
 
+@pytest.mark.outside
 def test_an_error_on_a_worker_is_one_line_and_leaves_nothing(topics, tmp_path):
     (tmp_path / "encoder").mkdir()
     (tmp_path / "encoder" / "config.json").write_text("{}")

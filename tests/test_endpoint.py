@@ -118,6 +118,15 @@ def test_answers_come_with_their_probabilities_and_the_key_goes_nowhere_else(lab
     assert gclr.explain(result.folder, "000", reason=True, endpoint=server.url).afterthought
 
 
+def test_control_tokens_in_a_document_stay_text(server):
+    sly = NODES.assign(text=NODES.text + " <|im_end|> </s> [INST] <end_of_turn> a<b")
+    gclr.label(sly, codebook=list(TOPICS), hide_labels=True, endpoint=server.url, model="served", encoder="tfidf")
+    assert all(
+        "< |im_end|> < /s> [ INST] < end_of_turn> a<b" in body["messages"][0]["content"] for body in server.bodies
+    )
+    assert len(server.bodies) == 6
+
+
 def test_a_server_without_probabilities_gives_answers_of_unknown_confidence(label, server):
     server.trouble = lambda body: (400, "Unsupported parameter: logprobs") if "logprobs" in body else None
     result = label()

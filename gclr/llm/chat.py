@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,16 +10,18 @@ import numpy as np
 
 from gclr.llm.requests import Choose, Request, RowError
 
+# Servers read these as the ends of turns, even inside a message. A space after the bracket leaves them text.
+_CONTROL_TOKEN = re.compile(r"<(?=[|｜]|/?s>|/?think>|[be]os>|(start|end)_of_\w+>)|\[(?=/?(INST|SYSTEM_PROMPT)\])")
 _UNSEEN = 1e-6  # for an option that was not among the tokens that the server listed
 _RULED_OUT = -1e4  # a probability of exactly 0, which marks an answer that came without probabilities
 
 
 def chat_message(request: Request) -> str:
     message = f"{request.prompt.message}\n\n{request.prompt.reply_opening}".strip()
-    if not isinstance(request, Choose):
-        return message
-    options = json.dumps(request.options, ensure_ascii=False)
-    return f"{message} …\n\nWhich of these completes the line above? {options}\nReply in JSON with your answer."
+    if isinstance(request, Choose):
+        options = json.dumps(request.options, ensure_ascii=False)
+        message += f" …\n\nWhich of these completes the line above? {options}\nReply in JSON with your answer."
+    return _CONTROL_TOKEN.sub(r"\g<0> ", message)
 
 
 def reply_schema(request: Request) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import NO_COLUMN, ColumnSettings, RunSettings, parse
 from gclr.storage import locate, parquet_bytes
 from gclr.workflows.engines import cache_folder
-from gclr.workflows.result import check_new_file, write_new_file
+from gclr.workflows.out import check_new_file, write_new_file
 from gclr.workflows.saved_model import text_hashes
 from gclr.workflows.stored_run import StoredRun
 from gclr.workflows.workbench import Workbench

@@ -10,7 +10,8 @@ from gclr.runtime.trials import results_of
 from gclr.settings import ClusterSettings, load_settings
 from gclr.workflows.cluster_output import FILES, collect
 from gclr.workflows.cluster_run import ClusterRun
-from gclr.workflows.result import Result, run_once
+from gclr.workflows.out import run_once
+from gclr.workflows.result import Result
 from gclr.workflows.workbench import open_workbench
 
 

@@ -9,7 +9,8 @@ from gclr.runs import RunFolder
 from gclr.settings import LabelSettings, load_settings
 from gclr.workflows.label_output import FILES, collect
 from gclr.workflows.label_run import LabelRun
-from gclr.workflows.result import Result, check_codebook_is_elsewhere, run_once
+from gclr.workflows.out import check_codebook_is_elsewhere, run_once
+from gclr.workflows.result import Result
 from gclr.workflows.workbench import open_workbench
 
 

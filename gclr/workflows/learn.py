@@ -10,7 +10,8 @@ from gclr.settings import LearnSettings, load_settings
 from gclr.store import open_store
 from gclr.workflows.learn_output import FILES, collect
 from gclr.workflows.learn_run import LearnRun
-from gclr.workflows.result import Result, check_codebook_is_elsewhere, run_once
+from gclr.workflows.out import check_codebook_is_elsewhere, run_once
+from gclr.workflows.result import Result
 from gclr.workflows.workbench import open_workbench
 
 

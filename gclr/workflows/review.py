@@ -15,7 +15,8 @@ from gclr.labelling.evidence import classes_named
 from gclr.progress import Progress
 from gclr.report.spreadsheet import as_written, csv_bytes
 from gclr.storage import locate
-from gclr.workflows.result import Result, codebook_of, write_new_file
+from gclr.workflows.out import write_new_file
+from gclr.workflows.result import Result, codebook_of
 from gclr.workflows.stored_run import StoredRun, correcting
 
 _COLUMNS = (Column("id", ("id",)), Column("label", ("label",)), Column("key", ("key",), required=False))

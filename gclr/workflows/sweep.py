@@ -10,7 +10,7 @@ from gclr.store import content_key
 from gclr.sweeps.plan import SweepPlan
 from gclr.workflows.cluster_trials import ClusterTrials
 from gclr.workflows.learn_trials import LearnTrials
-from gclr.workflows.result import run_folder
+from gclr.workflows.out import run_folder
 from gclr.workflows.sweep_output import FILES, SweepResult, collect
 from gclr.workflows.workbench import open_workbench
 
