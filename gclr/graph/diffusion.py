@@ -45,11 +45,11 @@ def search_cells(points: np.ndarray) -> list[np.ndarray]:
     return cells(points, _CELL_POINTS if len(points) > _EXACT_SEARCH_POINTS else len(points))
 
 
-def nearest_neighbours(features: np.ndarray, count: int) -> sp.csr_array:
+def nearest_neighbours(features: np.ndarray, count: int, groups: list[np.ndarray] | None = None) -> sp.csr_array:
     """Link each node to its `count` most similar ones. In a large graph, only its own cell is searched."""
     points = unit_rows(features)
     sources, targets = [], []
-    for members in search_cells(points):
+    for members in groups or search_cells(points):
         candidates = tensor(points[members])
         found = min(count + 1, len(members))  # each node also finds itself
         nearest = torch.cat([(block @ candidates.T).topk(found).indices for block in candidates.split(_ROWS_PER_BLOCK)])

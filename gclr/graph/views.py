@@ -7,13 +7,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from gclr.errors import GclrError
-from gclr.graph.diffusion import diffuse, nearest_neighbours
+from gclr.graph.diffusion import diffuse, nearest_neighbours, search_cells
 from gclr.graph.features import FEATURE_COLUMNS
 from gclr.graph.linalg import principal_axes, project, row_blocks, unit_rows
 from gclr.graph.link_weight import link_weight
 
 _COVER_COLUMNS = 32
 _SIMILAR_TEXTS = 10
+_RESTART, _STEPS = 0.06, 30
 _TETHER = 0.03  # even beside fully trusted links, similar texts keep unlinked nodes attached
 
 
@@ -46,11 +47,17 @@ def build_views(links: sp.csr_array, features: np.ndarray, weight: float | None 
         # Diffused noise is a spectral embedding of the links.
         features = unit_rows(np.random.default_rng(0).standard_normal((len(features), FEATURE_COLUMNS)))
         weight = 1.0
-    similar = nearest_neighbours(features, neighbour_count(len(features), _SIMILAR_TEXTS))
+    cells = search_cells(features)
+    similar = nearest_neighbours(features, neighbour_count(len(features), _SIMILAR_TEXTS), cells)
 
     @functools.cache
     def spread(link_share: float) -> np.ndarray:
-        diffused = diffuse(features, _blend(links, similar, link_share), restart=0.06, steps=30)
+        if link_share == 0:  # no pair of similar texts leaves its cell, and a cell fits the processor's cache
+            diffused = np.empty_like(features)
+            for cell in cells:
+                diffused[cell] = diffuse(features[cell], similar[cell][:, cell], _RESTART, _STEPS)
+        else:
+            diffused = diffuse(features, _blend(links, similar, link_share), _RESTART, _STEPS)
         for block in row_blocks(*diffused.shape):
             diffused[block] = unit_rows(diffused[block])
         return project(diffused, *principal_axes(diffused, FEATURE_COLUMNS))

@@ -47,10 +47,12 @@ function drawTitles() {
   Object.assign(pen, { fillStyle: page.color, strokeStyle: page.backgroundColor });
   for (const title of titles) {
     const text = title.name.length > 36 ? `${title.name.slice(0, 35)}…` : title.name;
-    const [middle, y] = onScreen(title), width = pen.measureText(text).width;
+    const [middle, level] = onScreen(title), width = pen.measureText(text).width;
     if (middle < 0 || middle > canvas.clientWidth) continue;
     const x = Math.min(Math.max(middle, width / 2 + 4), canvas.clientWidth - width / 2 - 4);
-    if (taken.some(other => Math.abs(other.y - y) < 16 && 2 * Math.abs(other.x - x) < other.width + width + 8)) continue;
+    const isFree = y => !taken.some(other => Math.abs(other.y - y) < 16 && 2 * Math.abs(other.x - x) < other.width + width + 8);
+    const y = [level, level + 18, level - 18].find(isFree);
+    if (y === undefined) continue;
     taken.push({ x, y, width });
     pen.strokeText(text, x, y);
     pen.fillText(text, x, y);
