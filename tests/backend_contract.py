@@ -88,6 +88,12 @@ class BackendContract:
             np.exp(answer([question])[0].value), next_token_shares(question, "", words), atol=2e-3
         )
 
+    def test_a_shared_beginning_is_computed_once(self, answer):
+        questions = [Choose(Prompt(("Read this with care. " * 30, Document(text))), TOPICS) for text in TEXTS]
+        first, *_ = answer(questions[:2])
+        assert first.prefix_cached_tokens < 128
+        assert all(128 <= reply.prefix_cached_tokens < reply.prompt_tokens for reply in answer(questions[1:]))
+
     def test_writing_follows_the_schema(self, answer):
         requests = [Write(about(text).prompt, Verdict.model_json_schema(), 60) for text in TEXTS[:2]]
         for reply in answer(requests):

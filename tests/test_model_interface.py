@@ -92,3 +92,12 @@ def test_only_the_long_documents_are_cut_to_fit(encoder):
     tokens, _ = encoder.encode_choose(Choose(Prompt(parts, "It is"), ("a", "b")))
     assert CONTEXT_TOKENS - 5 < len(tokens) < CONTEXT_TOKENS
     assert all(text in encoder.decode(tokens) for text in ("Before. long", " Between. a short one After.", "It is"))
+
+
+@pytest.mark.parametrize("opening", ["", "It is", "Document: a b.\nTopic:", "Why: so.  \n\n  Topic:", "Topic:\n"])
+def test_options_have_the_tokens_that_they_have_after_the_whole_opening(encoder, opening):
+    options = ("neural coding", "neural networks", "Ångström", "neural")
+    tokens, tree = encoder.encode_choose(Choose(Prompt(("Say.",), opening), options))
+    for option, ending in zip(options, tree.endings, strict=True):
+        expected = encoder.tokenizer.encode(f"{opening} {option}\n".lstrip())
+        assert [*tokens, *ending][-len(expected) :] == expected

@@ -74,7 +74,8 @@ class EndpointEngine:
             read, written = (
                 (usage.prompt_tokens, usage.completion_tokens) if usage else (len(message) // 3, _reply_tokens(request))
             )
-            return Reply(_value(request, message, response), None, read, written)
+            cached = usage and usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens
+            return Reply(_value(request, message, response), None, read, written, cached or 0)
         except RowError as error:
             return Reply(None, self._without_key(str(error)), read, written)
         finally:

@@ -37,6 +37,7 @@ class Usage:
     failed: int = 0
     prompt_tokens: int = 0
     output_tokens: int = 0
+    prefix_cached_tokens: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*map(operator.add, astuple(self), astuple(other)))
@@ -134,6 +135,7 @@ class LanguageModel:
         self.usage.calls += 1
         self.usage.prompt_tokens += reply.prompt_tokens
         self.usage.output_tokens += reply.output_tokens
+        self.usage.prefix_cached_tokens += reply.prefix_cached_tokens
         try:
             if reply.error is None:
                 parse(reply.value)

@@ -13,15 +13,15 @@ TokenPath = tuple[int, ...]
 
 
 class OptionTree:
-    """`stem` is what all options begin with. `forks` maps each later point where they part to the tokens there."""
+    """`endings` are the options less what all begin with. `forks` maps each point where they part to its tokens."""
 
     def __init__(self, options: Sequence[Sequence[int]]) -> None:
         if len(options) < 2 or len({tuple(option) for option in options}) < len(options):
             raise RowError("a choice needs two or more distinct options")
-        self.stem = shared_prefix(options)
-        self._options = [tuple(option[len(self.stem) :]) for option in options]
+        stem = shared_prefix(options)
+        self.endings = [tuple(option[len(stem) :]) for option in options]
         following: dict[TokenPath, set[int]] = defaultdict(set)
-        for option in self._options:
+        for option in self.endings:
             for position, token in enumerate(option):
                 following[option[:position]].add(token)
         self.forks = {path: sorted(tokens) for path, tokens in following.items() if len(tokens) > 1}
@@ -37,7 +37,7 @@ class OptionTree:
         }
         return [
             float(sum(at_fork[option[:at]][token] for at, token in enumerate(option) if option[:at] in at_fork))
-            for option in self._options
+            for option in self.endings
         ]
 
 

@@ -33,6 +33,7 @@ class Reply:
     error: str | None = None
     prompt_tokens: int = 0
     output_tokens: int = 0
+    prefix_cached_tokens: int = 0  # of the prompt's: those that the engine did not have to compute
 
 
 class RowError(Exception):

@@ -1,5 +1,6 @@
 """Prompts as token ids, the same for every back end."""
 
+import functools
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -24,6 +25,7 @@ class PromptEncoder:
             json.dumps(definition | {"added_tokens": [], "truncation": None, "padding": None})
         )
         self._head, self._tail = _chat_frame(tokenizer)
+        self._trees = functools.lru_cache(maxsize=256)(self._tree)
 
     @classmethod
     def of(cls, spec: ModelSpec) -> "PromptEncoder":
@@ -41,14 +43,23 @@ class PromptEncoder:
 
     def encode_choose(self, request: Choose) -> tuple[list[int], OptionTree]:
         """Options are encoded together with the reply's opening, as the model would meet them."""
-        opening = request.prompt.reply_opening
-        # The closing newline lets one option be the beginning of another.
-        tree = OptionTree([self._ids(f"{opening} {option}".lstrip() + "\n") for option in request.options])
-        return self._fit(request.prompt, len(tree.stem) + tree.depth + 1) + tree.stem, tree
+        opening = request.prompt.reply_opening.lstrip()
+        # What comes before the opening's last line may quote the document, and cannot change the options' tokens.
+        tree = self._trees(opening[max(opening.rfind("\n"), 0) :], request.options)
+        first = self._option_ids(opening, request.options[0])
+        stem = first[: len(first) - len(tree.endings[0])]
+        return self._fit(request.prompt, len(stem) + tree.depth + 1) + stem, tree
 
     def count(self, prompt: Prompt) -> int:
         opening = len(self._ids(prompt.reply_opening))
         return len(self._fit(prompt, opening + 1)) + opening
+
+    def _tree(self, opening: str, options: tuple[str, ...]) -> OptionTree:
+        return OptionTree([self._option_ids(opening, option) for option in options])
+
+    def _option_ids(self, opening: str, option: str) -> list[int]:
+        """The closing newline lets one option be the beginning of another."""
+        return self._ids(f"{opening} {option}\n" if opening else f"{option.lstrip()}\n")
 
     def _ids(self, text: str) -> list[int]:
         return self._plain.encode(text, add_special_tokens=False).ids

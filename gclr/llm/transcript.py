@@ -23,4 +23,6 @@ def read_transcript(path: Location) -> Iterator[Exchange]:
             request: dict[str, Any] = record["request"]
             parts = (Document(**part) if isinstance(part, dict) else part for part in request["prompt"]["parts"])
             request["prompt"] = Prompt(tuple(parts), request["prompt"]["reply_opening"])
+            if "options" in request:
+                request["options"] = tuple(request["options"])
             yield Exchange(**record | {"request": (Choose if "options" in request else Write)(**request)})

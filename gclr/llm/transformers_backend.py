@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import llguidance
 import llguidance.hf
@@ -11,12 +12,14 @@ import transformers
 
 from gclr.errors import GclrError
 from gclr.hardware import best_device
-from gclr.llm.option_tree import OptionTree, TokenPath, shared_prefix
+from gclr.llm.option_tree import shared_prefix
+from gclr.llm.packing import Choice, ForkScores, can_pack, packs, score_pack, score_plainly
 from gclr.llm.requests import Choose, Reply, Request, RowError, Write
 from gclr.llm.spec import ModelSpec
 from gclr.llm.tokens import PromptEncoder
 
-_BATCH_TOKENS = 4096  # rows × length; bounds the KV cache of a batch
+_BATCH_TOKENS = 4096  # rows × length; bounds the KV cache of a batch that writes
+_CPU_PACK_TOKENS, _GPU_PACK_TOKENS = 320, 2048  # about where their matrix products reach full speed
 _JSON_LAYOUT: "llguidance._lib.JsonCompileOptions" = {
     "whitespace_flexible": False,
     "item_separator": ", ",
@@ -51,7 +54,7 @@ class TransformersBackend:
 
     def _answer(self, requests: Sequence[Request]) -> list[Reply]:
         replies: dict[int, Reply] = {}
-        choices: dict[int, tuple[list[int], OptionTree]] = {}
+        choices: dict[int, Choice] = {}
         writings: dict[int, tuple[list[int], Write]] = {}
         for row, request in enumerate(requests):
             try:
@@ -62,31 +65,29 @@ class TransformersBackend:
             except RowError as error:
                 replies[row] = Reply(error=str(error))
         with self._one_batch_at_a_time, torch.inference_mode():
-            shared = shared_prefix([tokens[:-1] for tokens, _ in choices.values()])
-            for rows in _batches({row: len(tokens) + tree.depth for row, (tokens, tree) in choices.items()}):
-                replies.update(zip(rows, self._choose([choices[row] for row in rows], shared), strict=True))
+            replies.update(zip(choices, self._choose(list(choices.values())), strict=True))
             shared = shared_prefix([tokens[:-1] for tokens, _ in writings.values()])
             for rows in _batches({row: len(tokens) + write.max_tokens for row, (tokens, write) in writings.items()}):
                 replies.update(zip(rows, self._write([writings[row] for row in rows], shared), strict=True))
         return [replies[row] for row in range(len(requests))]
 
-    def _choose(self, choices: Sequence[tuple[list[int], OptionTree]], shared: list[int]) -> list[Reply]:
-        batch = self._begin(shared, len(choices))
-        logits = batch.feed([tokens[len(shared) :] for tokens, _ in choices])
-        scores: list[dict[TokenPath, list[float]]] = [
-            {(): logits[row, tree.forks[()]].tolist()} for row, (_, tree) in enumerate(choices)
-        ]
-        for path in {path for _, tree in choices for path in tree.forks if path}:
-            logits = batch.branch().feed([list(path)] * len(choices))
-            for row, (_, tree) in enumerate(choices):
-                if path in tree.forks:
-                    scores[row][path] = logits[row, tree.forks[path]].tolist()
-        return [_scored(tokens, tree, found) for (tokens, tree), found in zip(choices, scores, strict=True)]
+    def _choose(self, choices: Sequence[Choice]) -> Iterator[Reply]:
+        if not can_pack(self._model):
+            yield from (_scored(choice, score_plainly(self._model, choice), 0) for choice in choices)
+            return
+        shared = shared_prefix([tokens[:-1] for tokens, _ in choices])
+        most_tokens = _CPU_PACK_TOKENS if self._model.device.type == "cpu" else _GPU_PACK_TOKENS
+        for pack in packs(choices, len(shared), most_tokens):
+            cache, reused = self._having_read(shared)
+            for row, (choice, scores) in enumerate(zip(pack, score_pack(self._model, cache, pack), strict=True)):
+                yield _scored(choice, scores, len(shared) if row else reused)
 
     def _write(self, writings: Sequence[tuple[list[int], Write]], shared: list[int]) -> list[Reply]:
         writers = [_Writer(self._vocabulary, request) for _, request in writings]
         active = list(writers)
-        batch = self._begin(shared, len(writers))
+        cache, reused = self._having_read(shared)
+        cache.batch_repeat_interleave(len(writers))
+        batch = _Batch(self._model, cache, torch.ones(len(writers), len(shared)))
         unread = [tokens[len(shared) :] for tokens, _ in writings]
         while active:
             logits = batch.feed(unread).cpu()
@@ -95,17 +96,20 @@ class TransformersBackend:
             if len(going) < len(active):
                 batch.keep(going)
                 active, unread = [active[row] for row in going], [unread[row] for row in going]
-        return [writer.reply(len(tokens)) for writer, (tokens, _) in zip(writers, writings, strict=True)]
+        return [
+            replace(writer.reply(), prompt_tokens=len(tokens), prefix_cached_tokens=len(shared) if row else reused)
+            for row, (writer, (tokens, _)) in enumerate(zip(writers, writings, strict=True))
+        ]
 
-    def _begin(self, shared: list[int], rows: int) -> "_Batch":
+    def _having_read(self, shared: list[int]) -> tuple[transformers.DynamicCache, int]:
+        """A cache of these tokens for the caller to use up, and how many of them did not have to be computed."""
+        reused = len(shared)
         if self._prefix is None or self._prefix[0] != shared:
             first = _Batch(self._model, transformers.DynamicCache(), torch.ones(1, 0))
             if shared:
                 first.feed([shared])
-            self._prefix = (shared, first.cache)
-        cache = _copy(self._prefix[1])
-        cache.batch_repeat_interleave(rows)
-        return _Batch(self._model, cache, torch.ones(rows, len(shared)))
+            self._prefix, reused = (shared, first.cache), 0
+        return transformers.DynamicCache([(keys, values) for keys, values, *_ in self._prefix[1]]), reused
 
 
 class _Batch:
@@ -132,9 +136,6 @@ class _Batch:
             logits_to_keep=1,
         )
         return output.logits[:, -1].float()
-
-    def branch(self) -> "_Batch":
-        return _Batch(self._model, _copy(self.cache), self._mask)
 
     def keep(self, rows: list[int]) -> None:
         kept = torch.tensor(rows, dtype=torch.long, device=self._model.device)
@@ -168,23 +169,20 @@ class _Writer:
         self._tokens.append(token)
         return token
 
-    def reply(self, prompt_tokens: int) -> Reply:
+    def reply(self) -> Reply:
         if self._matcher.is_error():
-            return Reply(None, self._matcher.get_error(), prompt_tokens, len(self._tokens))
+            return Reply(error=self._matcher.get_error(), output_tokens=len(self._tokens))
         if not self._matcher.is_accepting():
-            return Reply(None, "the reply was cut off", prompt_tokens, len(self._tokens))
-        return Reply(self._vocabulary.decode_str(self._tokens), None, prompt_tokens, len(self._tokens))
+            return Reply(error="the reply was cut off", output_tokens=len(self._tokens))
+        return Reply(self._vocabulary.decode_str(self._tokens), output_tokens=len(self._tokens))
 
 
-def _scored(tokens: list[int], tree: OptionTree, scores: dict[TokenPath, list[float]]) -> Reply:
+def _scored(choice: Choice, scores: ForkScores, reused: int) -> Reply:
+    tokens, tree = choice
     try:
-        return Reply(tree.log_probabilities(scores), prompt_tokens=len(tokens))
+        return Reply(tree.log_probabilities(scores), prompt_tokens=len(tokens), prefix_cached_tokens=reused)
     except RowError as error:
-        return Reply(error=str(error), prompt_tokens=len(tokens))
-
-
-def _copy(cache: transformers.DynamicCache) -> transformers.DynamicCache:
-    return transformers.DynamicCache([(keys, values) for keys, values, *_ in cache])
+        return Reply(error=str(error), prompt_tokens=len(tokens), prefix_cached_tokens=reused)
 
 
 def _batches(lengths: dict[int, int]) -> Iterator[list[int]]:

@@ -27,7 +27,7 @@ for name in (
 AsyncEngineArgs = SamplingParams = StructuredOutputsParams = SimpleNamespace
 RequestOutputKind = SimpleNamespace(FINAL_ONLY=0)
 tokens_input = list
-SECONDS_PER_PROMPT = 0.03
+SECONDS_PER_PROMPT = float(os.environ.get("STAND_IN_SECONDS", 0.03))
 
 
 class VLLMClientError(Exception):
@@ -80,7 +80,7 @@ class AsyncLLM:
             fields = parameters.structured_outputs.json["properties"]
             text = json.dumps(dict.fromkeys(fields, "Notes on football, baking or astronomy"))
             output = SimpleNamespace(text=text, finish_reason="stop", token_ids=[0])
-        yield SimpleNamespace(outputs=[output])
+        yield SimpleNamespace(outputs=[output], prompt_token_ids=tokens, num_cached_tokens=0)
 
     async def check_health(self):
         pass
