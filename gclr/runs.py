@@ -68,6 +68,7 @@ class RunFolder:
                     raise busy from None
                 except OSError as error:
                     raise GclrError(f"Cannot write to {self.path}: {error.strerror}.") from error
+            self._publish_staged()
             self._check()
             yield
 
@@ -81,6 +82,10 @@ class RunFolder:
         return self.is_same_run and all((self.path / name).is_file() for name in self._file_names)
 
     @property
+    def has_staged_files(self) -> bool:
+        return "staged" in self._manifest()
+
+    @property
     def is_resumed(self) -> bool:
         """Whether this run has left work here. `--overwrite` starts over only a run that had finished."""
         manifest = self._manifest()
@@ -89,7 +94,7 @@ class RunFolder:
 
     def users_files(self) -> list[str]:
         """Files under our names that the user edited or put there."""
-        return [name for name in self._file_names if _is_taken(self.path / name) and not self._is_ours(name)]
+        return [name for name in self._file_names if self._is_users(name)]
 
     def begin(self) -> Location:
         """A place for work that a repeat of the run can resume."""
@@ -108,18 +113,14 @@ class RunFolder:
             new_hashes = {name: [self._stage(name, content)] for name, content in incoming.items()}
             if self._bucket_lock:
                 self._bucket_lock.check()
-            if SUMMARY not in kept and list(incoming) != [SUMMARY]:
-                (self.path / SUMMARY).unlink(missing_ok=True)
-            # Old and new hashes both stand while the files change over, so that after a crash all are known as ours.
-            manifest: dict[str, Any] = self._manifest() | {"fingerprint": self.fingerprint}
-            hashes = manifest["files"]
             if not self.is_same_run:
+                (self.path / SUMMARY).unlink(missing_ok=True)
                 self._remove_former_run(keep=incoming)
-            both = {name: hashes.get(name, []) + new for name, new in new_hashes.items()}
-            self._save_manifest(manifest | {"files": hashes | both})
-            for name in incoming:
-                self._publish(name, self.path / name)
-            self._save_manifest(manifest | {"files": hashes | new_hashes})
+            # Old and new hashes both stand while the files change over, so that after a crash all are known as ours.
+            manifest = self._manifest()
+            both = manifest["files"] | {name: manifest["files"].get(name, []) + new for name, new in new_hashes.items()}
+            self._save_manifest(manifest | {"fingerprint": self.fingerprint, "files": both, "staged": list(incoming)})
+            self._publish_staged()
         except OSError as error:
             raise GclrError(f"Cannot write to {self.path}: {error.strerror}.") from error
         self._overwrite = False
@@ -130,6 +131,22 @@ class RunFolder:
         """Write the run's files, given in the order of their names."""
         with progress.stage("write the results"):
             self.write(dict(zip(self._file_names, (*contents, json_bytes(summary)), strict=True)), progress)
+
+    def _publish_staged(self) -> None:
+        """Whoever next holds the folder finishes a write that was cut short: it may hold a person's corrections."""
+        manifest = self._manifest()
+        if not (staged := manifest.pop("staged", [])):
+            return
+        waiting = [name for name in staged if self._incoming(name).exists() and not self._is_users(name)]
+        if SUMMARY in waiting and len(waiting) > 1:
+            (self.path / SUMMARY).unlink(missing_ok=True)
+        for name in waiting:
+            self._incoming(name).replace(self.path / name)
+        manifest["files"] |= {name: manifest["files"][name][-1:] for name in staged}
+        self._save_manifest(manifest)
+
+    def _is_users(self, name: str) -> bool:
+        return _is_taken(self.path / name) and not self._is_ours(name)
 
     def _is_ours(self, name: str) -> bool:
         if not (self.path / name).is_file():
@@ -183,14 +200,14 @@ class RunFolder:
 
     def _save_manifest(self, manifest: dict[str, Any]) -> None:
         self._stage("manifest.json", json_bytes(manifest | {"format_version": FORMAT_VERSION}))
-        self._publish("manifest.json", self._manifest_path)
+        self._incoming("manifest.json").replace(self._manifest_path)
 
     def _stage(self, name: str, content: Content) -> str:
         """Returns the content's hash."""
         with io.BytesIO(content) if isinstance(content, bytes) else tempfile.TemporaryFile() as draft:
             if callable(content):
                 content(draft)
-            with (self.path / _STATE / f"{name}.incoming").open("wb") as file:
+            with self._incoming(name).open("wb") as file:
                 draft.seek(0)
                 shutil.copyfileobj(draft, file, _CHUNK_BYTES)
                 if isinstance(self.path, Path):
@@ -199,12 +216,15 @@ class RunFolder:
             draft.seek(0)
             return _hash(draft)
 
-    def _publish(self, name: str, target: Any) -> None:
-        (self.path / _STATE / f"{name}.incoming").replace(target)
+    def _incoming(self, name: str) -> Any:
+        return self.path / _STATE / f"{name}.incoming"
 
 
 def read_summary(folder: Location) -> dict[str, Any]:
     """Of a finished run that labelled nodes."""
+    if not (folder / SUMMARY).exists() and RunFolder(folder, "", (), False).has_staged_files:
+        with RunFolder.existing(folder, ()).claimed():  # which puts them in place
+            pass
     try:
         summary = json.loads((folder / SUMMARY).read_bytes())
         version, command = summary["format_version"], summary["command"]

@@ -217,3 +217,14 @@ def test_an_answers_table_may_be_partial_but_not_contradictory(tmp_path):
         path.write_text(content)
         with pytest.raises(GclrError, match=cause):
             read_answer_table(path, IDS)
+
+
+@pytest.mark.parametrize("ending", ["parquet", "csv", "jsonl"])
+def test_only_folders_inside_a_table_make_columns(tmp_path, ending):
+    (above := tmp_path / "label=v2").mkdir()
+    WRITERS[ending](NODES, above / f"nodes.{ending}")
+    assert load(above).given_labels == ["a", "b", None, "a"]
+    for label, rows in NODES.groupby("label"):
+        (part := tmp_path / "parted" / "nodes" / f"label={label}").mkdir(parents=True)
+        WRITERS[ending](rows.drop(columns="label"), part / f"0.{ending}")
+    assert load(tmp_path / "parted").given_labels == ["a", "a", "b"]

@@ -20,12 +20,15 @@ from gclr.storage import Location, arrow_path, files_in, local_copy
 # CSV cells are never typed or unquoted by guesswork: ids such as 007 and NA, and texts that start with # or ', survive.
 _CSV = (
     "read_csv($files, header = true, all_varchar = true, quote = '\"', escape = '\"', comment = '', "
-    "max_line_size = 16000000{})"
+    "max_line_size = 16000000, hive_partitioning = $partitioned{})"
 )
-_JSON = "read_json($files, format = '{}', sample_size = -1, maximum_depth = 1, records = true)"
+_JSON = (
+    "read_json($files, format = '{}', sample_size = -1, maximum_depth = 1, records = true, "
+    "hive_partitioning = $partitioned)"
+)
 _JSON_LINES = _JSON.format("newline_delimited")
 _READERS = {
-    ".parquet": "read_parquet($files)",
+    ".parquet": "read_parquet($files, hive_partitioning = $partitioned)",
     ".csv": _CSV,
     ".tsv": _CSV,
     ".jsonl": _JSON_LINES,
@@ -109,11 +112,13 @@ def _opened(path: Location, columns: Sequence[Column]) -> Iterator[duckdb.DuckDB
             files = _parts_in(copy) if copy.is_dir() else [copy]
             if (reader := (_READERS | _SECOND_CHOICES).get(_format(files[0]) if files else "")) is None:
                 raise GclrError(f"Cannot read {path}: save it as one of {', '.join(_READERS)}.")
-            names = [escape(str(file.resolve())) for file in files]
+            # Left to itself, DuckDB makes a column of any folder named like label=v2, even above the table.
+            partitioned = all("=" in str(file.relative_to(copy).parent) for file in files)
+            source = {"files": [escape(str(file.resolve())) for file in files], "partitioned": partitioned}
             if reader == _CSV:
-                yield _below_any_title(database, names, columns)
+                yield _below_any_title(database, source, columns)
             else:
-                rows = database.sql(f"FROM {reader}", params={"files": names})
+                rows = database.sql(f"FROM {reader}", params=source)
                 yield rows.select(*map(_from_json, rows.columns)) if reader.startswith("read_json") else rows
     except (duckdb.Error, OSError) as error:  # an error in the middle of a stream comes through Arrow
         raise GclrError(f"Cannot read {path}: {_cause(error)}") from error
@@ -127,11 +132,11 @@ def _parts_in(folder: Path) -> list[Path]:
     return parts
 
 
-def _below_any_title(database: Any, files: list[str], columns: Sequence[Column]) -> duckdb.DuckDBPyRelation:
+def _below_any_title(database: Any, source: dict[str, Any], columns: Sequence[Column]) -> duckdb.DuckDBPyRelation:
     """DuckDB passes over a title, unless a spreadsheet padded it with empty cells. Then our columns tell the header."""
 
     def read(option: str) -> duckdb.DuckDBPyRelation:
-        return database.sql(f"FROM {_CSV.format(option)}", params={"files": files})
+        return database.sql(f"FROM {_CSV.format(option)}", params=source)
 
     def has_columns(rows: duckdb.DuckDBPyRelation) -> bool:
         return all(column.place_in(rows.columns) is not None for column in columns if column.required)
@@ -153,7 +158,7 @@ def _format(location: Location) -> str:
 def _from_json(name: str) -> duckdb.Expression:
     """JSON values as text, so that numbers keep their digits."""
     column = '"' + name.replace('"', '""') + '"'
-    return duckdb.SQLExpression(f"{column} ->> '$'").alias(name)
+    return duckdb.SQLExpression(f"to_json({column}) ->> '$'").alias(name)
 
 
 def _cause(error: Exception) -> str:
