@@ -32,6 +32,11 @@ class Codebook(StrictModel):
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True, width=110)
 
 
+def spoken(name: str) -> str:
+    """A class's name as it stands inside a sentence: "Case_Based" is "case based"."""
+    return " ".join(name.replace("_", " ").lower().split()) or name
+
+
 def read_codebook(source: str | Location | list[Any]) -> Codebook:
     """From a file or a list of classes. A file's values are read as text: a class may be called No, 007 or 1.10."""
     path = "The list of classes" if isinstance(source, list) else source

@@ -1,17 +1,50 @@
 """Which device and number format this machine is fastest with."""
 
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import ParamSpec, TypeVar
+
 import torch
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+_cuda_allowed = ContextVar("cuda_allowed", default=True)
 
 
 def best_device() -> torch.device:
-    if torch.cuda.is_available():
-        return torch.device("cuda")
-    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+    return torch.device("mps") if torch.backends.mps.is_available() else sparse_device()
 
 
 def sparse_device() -> torch.device:
     """The device for graph arithmetic: MPS has no sparse CSR kernels."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device("cuda" if _cuda_allowed.get() and torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def without_cuda() -> Iterator[None]:
+    before = _cuda_allowed.set(False)
+    try:
+        yield
+    finally:
+        _cuda_allowed.reset(before)
+
+
+def on_cpu_if_out_of_memory(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For work on a whole graph, which may outgrow a GPU, or what an engine has left of one."""
+
+    @functools.wraps(function)
+    def attempt(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        try:
+            return function(*arguments, **keywords)
+        except torch.OutOfMemoryError:
+            pass  # leaving the handler frees the tensors that its traceback holds
+        torch.cuda.empty_cache()
+        with without_cuda():
+            return function(*arguments, **keywords)
+
+    return attempt
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:

@@ -134,6 +134,19 @@ def write_whole(location: Location, content: bytes) -> None:
         partial.replace(location)
 
 
+def check_new_file(file: str | Path, overwrite: bool) -> None:
+    if locate(file).exists() and not overwrite:
+        raise GclrError(f"{file} is there already. Add --overwrite, or choose another --out.")
+
+
+def write_new_file(file: str | Path, content: bytes, overwrite: bool) -> None:
+    check_new_file(file, overwrite)
+    try:
+        write_whole(locate(file), content)
+    except OSError as error:
+        raise GclrError(f"Cannot write {file}: {error.strerror}.") from error
+
+
 def parquet_bytes(table: "pa.Table") -> bytes:
     import pyarrow.parquet as pq
 

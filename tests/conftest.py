@@ -29,13 +29,13 @@ def shared_ray():
 def trials_in_process(monkeypatch):
     """For tests that are not about Tune, whose workers take many seconds to start."""
 
-    def run_trials(_ray_cluster, function, jobs, _progress, on_gpu, on_outcome=lambda *_: None):
+    def run_trials(_ray_cluster, function, jobs, _progress, gpus, on_outcome=lambda *_: None):
         outcomes = [Outcome(function(*job)) for job in jobs]
         for index, outcome in enumerate(outcomes):
             on_outcome(index, outcome)
         return outcomes
 
-    monkeypatch.setattr("gclr.workflows.workbench.run_trials", run_trials)
+    monkeypatch.setattr("gclr.workflows.trainer.run_trials", run_trials)
 
 
 @pytest.fixture

@@ -3,10 +3,13 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from gclr.clustering.gnn.registry import network_class
+from gclr.clustering.gnn.start import GnnStart
 from gclr.graph.features import Featuriser
 from gclr.graph.readers import load_graph
 from gclr.graph.views import build_views
@@ -58,6 +61,11 @@ def tables_of(graph):
 
 def views_of(graph, link_weight=None):
     return build_views(graph.adjacency, Featuriser.fit(graph.text, None)[1], link_weight)
+
+
+def trained(views, method, cluster_count, epochs, seed, batch_nodes):
+    start = GnnStart(network_class(method), cluster_count, batch_nodes)
+    return replace(start, weights=start.train(views, epochs, seed))
 
 
 def classes_of(graph):

@@ -6,7 +6,7 @@ import pytest
 
 import gclr
 from gclr.runtime.ray_cluster import RayCluster
-from gclr.workflows import workbench
+from gclr.workflows import trainer
 from tests.helpers import topic_tables
 from tests.scripted_reader import interrupt_after
 
@@ -30,16 +30,39 @@ def test_an_interrupted_run_continues_from_its_folder_alone(cluster, engine, tmp
     assert len(engine.of("predictor")) == 20
 
 
-@pytest.mark.parametrize(("method", "gpu_trials"), [("dmon", 2), ("diffusion", 0)])
-def test_engines_give_up_their_gpus_before_trials_that_need_them(cluster, engine, monkeypatch, method, gpu_trials):
-    run_trials, releases_before = workbench.run_trials, []
+@pytest.fixture
+def trial_batches(engine, trials_in_process, monkeypatch):
+    """For each batch of trials: how many, the GPUs of each, and how often the engines had been released by then."""
+    run_trials, batches = trainer.run_trials, []
 
-    def watched(*arguments, on_gpu):
-        releases_before.extend([engine.releases] * on_gpu)
-        return run_trials(*arguments, on_gpu)
+    def watched(ray_cluster, function, jobs, progress, gpus):
+        batches.append((len(jobs), gpus, engine.releases))
+        return run_trials(ray_cluster, function, jobs, progress, gpus)
 
-    monkeypatch.setattr(workbench, "run_trials", watched)
+    monkeypatch.setattr(trainer, "run_trials", watched)
+    return batches
+
+
+@pytest.mark.parametrize(
+    ("method", "free_gpus", "expected"),
+    [("dmon", 0, [(1, 1, 0), (1, 1, 1)]), ("diffusion", 0, [(1, 0, 0)]), ("diffusion", 1, [(1, 0.25, 0)])],
+)
+def test_engines_give_up_their_gpus_for_gnns_alone(cluster, trial_batches, monkeypatch, method, free_gpus, expected):
     monkeypatch.setattr(RayCluster, "uses_gpus", lambda *_: True)
+    monkeypatch.setattr(RayCluster, "free", lambda *_: free_gpus)
     cluster(method=method, epochs=5, alpha=0.5, abstain=False)
-    assert releases_before == [0, 1][:gpu_trials]
-    assert engine.releases == (gpu_trials > 0)
+    assert trial_batches == expected
+
+
+@pytest.mark.parametrize("method", ["diffusion", "dmon"])
+def test_a_repeat_trains_nothing_and_any_change_trains_again(cluster, trial_batches, tmp_path, method):
+    options = {"method": method, "epochs": 5, "alpha": 0.5, "abstain": False}
+    first = cluster(**options).assignments
+    trial_batches.clear()
+    assert cluster(**options).assignments.equals(first)
+    assert trial_batches == []
+    for change in ({"alpha": 0.9}, {"seed": 1}, {"query": "random"}, {"link_weight": 0.5}, {"loss": "triplet"}):
+        trial_batches.clear()
+        changed = cluster(**options | change).assignments
+        assert trial_batches, change
+        assert changed.equals(cluster(**options | change, cache=tmp_path / "other").assignments)

@@ -1,6 +1,7 @@
 """Renaming, merging, splitting, a person's answers, and new documents, on finished runs of each command."""
 
 import csv
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -155,3 +156,30 @@ def test_a_run_on_embeddings_needs_them_for_new_documents(tmp_path):
     assert gclr.assign(run.folder, new.assign(embedding=[[0, 2.0, 0]])).cluster[0] == run.assignments.cluster[20]
     with pytest.raises(gclr.GclrError, match="embedding column; give one of 3 numbers"):
         gclr.assign(run.folder, new)
+
+
+@pytest.mark.parametrize("renames_allowed", range(6))
+@pytest.mark.parametrize("then", ["explain", "repeat"])
+def test_a_correction_that_is_cut_short_loses_no_earlier_one(tmp_path, monkeypatch, renames_allowed, then):
+    folder = COMMANDS["label"](tmp_path / "run").folder
+    gclr.rename(folder, "football", "Soccer")
+    rename, allowed = Path.replace, iter(range(renames_allowed))
+
+    def dying_rename(source, target):
+        if next(allowed, None) is None:
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "replace", dying_rename)
+        gclr.rename(folder, "baking", "Bread")
+    if then == "explain":
+        assert gclr.explain(folder, "000").label == "Soccer"
+    second = "Bread" if renames_allowed else "baking"
+    assert set(stored(COMMANDS["label"](folder)).label) == {"Soccer", second, "astronomy"}
+
+
+def test_after_a_split_each_part_is_its_own_nodes_likeliest_class(run):
+    table = gclr.split(run.folder, run.assignments.label[0]).assignments
+    for node in table[:20].drop_duplicates("label").itertuples():
+        assert next(iter(gclr.explain(run.folder, node.id).candidates)) == node.label

@@ -52,7 +52,7 @@ def users_folder(engine, monkeypatch, tmp_path):
     monkeypatch.setattr("gclr.llm.tokens.PromptEncoder.of", lambda _spec: tokens)
     monkeypatch.setattr("gclr.workflows.dry_run.model_sizes", lambda _spec: (1, 1))
     monkeypatch.setattr("gclr.llm.endpoint.EndpointEngine.__call__", lambda _self, requests: engine(requests))
-    monkeypatch.setattr("gclr.workflows.workbench.send_source_of", lambda _: None)
+    monkeypatch.setattr("gclr.workflows.trainer.send_source_of", lambda _: None)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
 

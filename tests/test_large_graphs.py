@@ -14,8 +14,6 @@ from sklearn.preprocessing import normalize
 import gclr
 from benchmarks.generated import planted_graph
 from gclr.clustering.gnn.network import GraphTensors
-from gclr.clustering.gnn.registry import network_class
-from gclr.clustering.gnn.start import GnnStart
 from gclr.clustering.metrics import label_scores
 from gclr.feedback.answers import Answers
 from gclr.feedback.ensemble import Member
@@ -26,7 +24,7 @@ from gclr.graph.texts import Texts
 from gclr.labelling.classifier import _Regression, fit_classifier
 from gclr.labelling.evidence import Evidence
 from gclr.labelling.weights import Weights
-from tests.helpers import classes_of, tables_of, topic_graph, topic_tables, views_of, write_graph
+from tests.helpers import classes_of, tables_of, topic_graph, topic_tables, trained, views_of, write_graph
 
 
 @pytest.fixture
@@ -85,7 +83,7 @@ def test_labels_regression_matches_scikit_learn():
         scores, reference.fit(views.diffused, targets, by_row).predict(views.diffused), atol=1e-3
     )
     held_out = cross_val_predict(reference, views.diffused, targets, cv=LeaveOneOut(), params={"sample_weight": by_row})
-    _, influence = _Regression(views, sources).own_influence(sources[2], weights)
+    _, influence, _ = _Regression(views, sources).own_influence(sources[2], weights)
     np.testing.assert_allclose(scores[48:] - influence, held_out[48:], atol=1e-3)
 
 
@@ -114,7 +112,7 @@ def test_samples_and_cells_find_the_classes_as_the_whole_does(planted, monkeypat
 def test_a_gnn_learns_from_batches_alone(planted, monkeypatch, method):
     (graph, views), sizes, seen = planted, [], GraphTensors.x.func
     monkeypatch.setattr(GraphTensors.x, "func", lambda tensors: sizes.append(len(tensors)) or seen(tensors))
-    start = GnnStart.fit(views, network_class(method), 4, epochs=100, seed=0, batch_nodes=1000)
+    start = trained(views, method, 4, epochs=100, seed=0, batch_nodes=1000)
     assert len(sizes) > 100
     assert max(sizes) <= 1000
     clusters = start.beliefs(views, start.weights).best

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -14,11 +16,10 @@ from gclr.clustering.gnn.dinknet import dink_losses
 from gclr.clustering.gnn.dmon import dmon_losses
 from gclr.clustering.gnn.mincut import mincut_losses
 from gclr.clustering.gnn.registry import network_class
-from gclr.clustering.gnn.start import GnnStart
 from gclr.feedback.answers import Answers
 from gclr.feedback.ensemble import Member
 from gclr.feedback.finetune import Lesson, fine_tune
-from tests.helpers import classes_of, topic_graph, views_of
+from tests.helpers import classes_of, topic_graph, trained, views_of
 
 GNNS = ["dmon", "mincut", "diffpool", "dinknet"]
 
@@ -54,6 +55,20 @@ def test_dmon_loss_matches_pyg(tiny):
     torch.testing.assert_close(dmon_losses(graph, assignments[0]), (spectral, collapse))
 
 
+@pytest.mark.parametrize("method", ["dmon", "mincut"])
+def test_a_step_has_the_gradients_of_pygs_layers_and_a_dense_loss(method):
+    graph = planted_graph(nodes=30, classes=3)
+    torch.manual_seed(0)
+    tensors, network = GraphTensors(torch.randn(30, 16).numpy(), graph.adjacency), network_class(method)(16, 4).eval()
+    hidden = torch.selu(network.hidden(tensors.x, tensors.normalised))
+    logits = network.standardise(network.assign(hidden, tensors.normalised))
+    dense = replace(tensors)
+    dense.within = lambda assignments: torch.trace(assignments.T @ tensors.adjacency.to_dense() @ assignments)
+    ours, theirs = network.loss(tensors, network(tensors)), network.loss(dense, logits)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, list(network.parameters())) for loss in (ours, theirs)))
+
+
 def test_dink_loss_matches_brute_force():
     torch.manual_seed(0)
     nodes, centres = (torch.nn.functional.normalize(torch.randn(count, 5)) for count in (9, 3))
@@ -67,9 +82,7 @@ def test_dink_loss_matches_brute_force():
 def test_each_gnn_finds_plain_topics_and_follows_feedback(method):
     graph = topic_graph()
     views = views_of(graph)
-    start, again = (
-        GnnStart.fit(views, network_class(method), 3, epochs=100, seed=1, batch_nodes=100) for _ in range(2)
-    )
+    start, again = (trained(views, method, 3, epochs=100, seed=1, batch_nodes=100) for _ in range(2))
     clusters = clusters_of(start, views)
     assert nmi(classes_of(graph), clusters) > 0.9
     assert all(np.array_equal(start.weights[name], again.weights[name]) for name in start.weights)
@@ -91,7 +104,7 @@ class WrongShape(ClusterNetwork):
 )
 def test_a_bad_network_is_named(method, cause):
     with pytest.raises(GclrError, match=cause):
-        GnnStart.fit(views_of(topic_graph()), network_class(method), 3, epochs=1, seed=0, batch_nodes=100)
+        trained(views_of(topic_graph()), method, 3, epochs=1, seed=0, batch_nodes=100)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -58,7 +58,7 @@ RUNNING = {
     "set": Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="Any setting of docs/settings.md; repeatable.")
     ],
-    "out": Annotated[Text, Option(metavar="DIR", help="The output folder or bucket URI.", show_default="runs/NAME")],
+    "out": Annotated[Text, Option(metavar="DIR", help="The output folder or bucket URI.", show_default="in runs/")],
     "overwrite": Annotated[bool | None, Option("--overwrite", help="Replace the run there; never your own files.")],
     **MACHINES,
     **FILES,

@@ -8,7 +8,7 @@ import numpy as np
 from gclr.clustering.profiles import Profile
 from gclr.codebook import Codebook
 from gclr.feedback.answers import NO_ANSWER, Answers
-from gclr.feedback.finetune import sample_members
+from gclr.feedback.finetune import KEPT_CLUSTERS, sample_members
 from gclr.graph.beliefs import Beliefs
 from gclr.graph.graph import Graph
 from gclr.llm.calibration import calibrate, fit_prior
@@ -18,7 +18,7 @@ from gclr.llm.reasoning import after_reasoning
 from gclr.llm.requests import Choose
 from gclr.settings import ClusterSettings
 
-_SHORTLIST = {"concepts": 40, "incontext": 16}  # with more clusters, a node is offered only its nearest
+_SHORTLIST = {"concepts": KEPT_CLUSTERS, "incontext": 16}  # with more clusters, a node is offered only its nearest
 _EXAMPLES_IN_CONTEXT = 24
 _ABSTENTION = {"concepts": "something else", "incontext": "unclear", "triplet": "neither"}
 _TRIPLET_OPTIONS = ("the first sample", "the second sample")

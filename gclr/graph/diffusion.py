@@ -9,6 +9,7 @@ import torch
 from gclr.graph.graph import undirected
 from gclr.graph.kmeans import cells
 from gclr.graph.linalg import tensor, unit_rows
+from gclr.hardware import on_cpu_if_out_of_memory
 
 _EXACT_SEARCH_POINTS = 40_000
 _CELL_POINTS = 10_000
@@ -31,6 +32,7 @@ def normalised(adjacency: sp.csr_array) -> sp.csr_array:
     return looped
 
 
+@on_cpu_if_out_of_memory
 def diffuse(features: np.ndarray, adjacency: sp.csr_array, restart: float, steps: int) -> np.ndarray:
     """Personalised PageRank: Z ← restart·X + (1 − restart)·ÂZ."""
     transition, origin = sparse_tensor(normalised(adjacency), np.int32), tensor(features)
@@ -45,6 +47,7 @@ def search_cells(points: np.ndarray) -> list[np.ndarray]:
     return cells(points, _CELL_POINTS if len(points) > _EXACT_SEARCH_POINTS else len(points))
 
 
+@on_cpu_if_out_of_memory
 def nearest_neighbours(features: np.ndarray, count: int, groups: list[np.ndarray] | None = None) -> sp.csr_array:
     """Link each node to its `count` most similar ones. In a large graph, only its own cell is searched."""
     points = unit_rows(features)

@@ -16,6 +16,8 @@ ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_CHARACTERS = 8000  # far beyond what encoders read; spares tokenising whole books
 _BYTES_PER_SHARE, _BYTES_PER_VECTOR = 2**28, 2000
+_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 1536, 16_384  # on a CPU, a larger batch outgrows its caches and is slower
+_CHARACTERS_PER_TOKEN = 4
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,13 @@ class SentenceEncoder:
         )
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
-        return self._model.encode(list(texts), convert_to_tensor=True, show_progress_bar=False).float().cpu().numpy()
+        """Best given texts of like length."""
+        tokens = min(max(map(len, texts)) // _CHARACTERS_PER_TOKEN + 2, self._model.max_seq_length or _CPU_BATCH_TOKENS)
+        batch_size = max(1, (_CPU_BATCH_TOKENS if self._model.device.type == "cpu" else _GPU_BATCH_TOKENS) // tokens)
+        vectors = self._model.encode(
+            list(texts), batch_size=batch_size, convert_to_tensor=True, show_progress_bar=False
+        )
+        return vectors.float().cpu().numpy()
 
 
 def embed(

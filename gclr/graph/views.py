@@ -12,7 +12,7 @@ from gclr.graph.features import FEATURE_COLUMNS
 from gclr.graph.linalg import principal_axes, project, row_blocks, unit_rows
 from gclr.graph.link_weight import link_weight
 
-_COVER_COLUMNS = 32
+COVER_COLUMNS = 32
 _SIMILAR_TEXTS = 10
 _RESTART, _STEPS = 0.06, 30
 _TETHER = 0.03  # even beside fully trusted links, similar texts keep unlinked nodes attached
@@ -31,7 +31,7 @@ class Views:
 
     def coarse(self, class_count: int) -> np.ndarray:
         """The few strongest columns of `diffused`, in which distances still mean something."""
-        return unit_rows(self.diffused[:, : max(_COVER_COLUMNS, class_count)])
+        return unit_rows(self.diffused[:, : max(COVER_COLUMNS, class_count)])
 
     def of_rows(self, rows: np.ndarray) -> "Views":
         """These nodes alone, without their links."""

@@ -57,7 +57,7 @@ def fit_classifier(
     checked = given if len(given) >= LABELS_TO_JUDGE_BY else answers if weights.answer and len(answers) else wording
     if not len(checked := checked or given):
         return classifier
-    rows, unlearnt = regression.own_influence(checked, weights)
+    rows, unlearnt, _ = regression.own_influence(checked, weights)
     scores, said = classifier.scores(views, checked.nodes[rows]) - unlearnt, checked.said.best[rows]
     if every_wording is not None:
         hints, tried = every_wording[checked.nodes[rows]], (1.0,) if checked is wording else _WORDING_WEIGHTS
@@ -86,17 +86,18 @@ class _Regression:
         inverse = np.linalg.inv(np.tensordot(self._row_weights(weights), self._grams, 1) + penalty)
         return inverse @ np.tensordot(self._row_weights(weights), self._moments, 1), inverse
 
-    def own_influence(self, source: Evidence, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
-        """Some rows of a source, and how far each row pulled its own scores: less that, they are leave-one-out."""
+    def own_influence(self, source: Evidence, weights: Weights) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Some rows of a source, how far each pulled its own scores, and those scores: less that, leave-one-out."""
         rows, (coefficients, inverse) = row_sample(len(source), _CHECKED_ROWS), self.solve(weights)
         inputs = _inputs(self._views, source.nodes[rows])
         weight = self._row_weights(weights)[[each is source for each in self._sources].index(True)]
         leverage = (weight * ((inputs @ inverse) * inputs).sum(1, keepdims=True)).clip(max=0.999)
-        return rows, (source.said[rows] - inputs @ coefficients) * leverage / (1 - leverage)
+        fitted = inputs @ coefficients
+        return rows, (source.said[rows] - fitted) * leverage / (1 - leverage), fitted
 
     def error_on(self, source: Evidence, weights: Weights) -> float:
-        rows, influence = self.own_influence(source, weights)
-        scores = _inputs(self._views, source.nodes[rows]) @ self.solve(weights)[0] - influence
+        rows, influence, fitted = self.own_influence(source, weights)
+        scores = fitted - influence
         return float(_fit_sharpness(scores, source.said.best[rows]).fun)
 
     def _row_weights(self, weights: Weights) -> list[float]:
@@ -116,11 +117,11 @@ def _with_clusters(classifier: Classifier, views: Views, clusters: np.ndarray) -
 
 
 def _fit_sharpness(scores: np.ndarray, classes: np.ndarray) -> OptimizeResult:
-    return minimize_scalar(_surprise, bounds=(1, 40), args=(scores, classes), options={"xatol": 0.05})
+    return minimize_scalar(lambda each: surprise(each * scores, classes), bounds=(1, 40), options={"xatol": 0.05})
 
 
-def _surprise(sharpness: float, scores: np.ndarray, classes: np.ndarray) -> float:
-    return float(-log_softmax(sharpness * scores, axis=1)[np.arange(len(classes)), classes].mean())
+def surprise(logits: np.ndarray, classes: np.ndarray) -> float:
+    return float(-log_softmax(logits, axis=1)[np.arange(len(classes)), classes].mean())
 
 
 def _inputs(views: Views, nodes: np.ndarray | slice) -> np.ndarray:

@@ -11,11 +11,11 @@ from gclr.feedback.trust import Trust, chosen_trust, measure_trust
 from gclr.graph.beliefs import Beliefs
 from gclr.graph.linalg import row_blocks
 from gclr.graph.views import Views
+from gclr.labelling import KEPT_CLASSES
 from gclr.labelling.classifier import Classifier, fit_classifier
 from gclr.labelling.evidence import Evidence
 from gclr.labelling.weights import benefit_of_the_doubt, weightings
 
-_KEPT_CLASSES = 8
 _SMOOTHING = 0.3
 _SURE = 0.9
 _CREDITED_ANSWER = 0.95  # the chance that one which cannot be judged says something about its node
@@ -59,7 +59,7 @@ def decide(
         rows[given.nodes[given.within(block)] - block.start] = given.said[given.within(block)]
         return rows
 
-    beliefs = Beliefs.collect(probabilities, len(views.features), class_count, _KEPT_CLASSES)
+    beliefs = Beliefs.collect(probabilities, len(views.features), class_count, KEPT_CLASSES)
     beliefs = beliefs.with_neighbours(views.blended, _SMOOTHING)
     for source in standing:
         for rows in row_blocks(len(source), class_count):

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gclr.codebook import Codebook
+from gclr.codebook import Codebook, spoken
 from gclr.errors import GclrError
 from gclr.feedback.answers import NO_ANSWER
 from gclr.graph.beliefs import Beliefs
-from gclr.verbal.split import spoken
 
 MAX_CLASSES = 2000
 

@@ -3,15 +3,16 @@
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 from sklearn.linear_model import Ridge
 
 from gclr.feedback.trust import leave_one_out
 from gclr.graph.beliefs import Beliefs
 from gclr.graph.linalg import row_sample
+from gclr.labelling import KEPT_CLASSES
+from gclr.labelling.classifier import surprise
 
 _TAUGHT_BY, _RIDGE = 20_000, 1.0
-_KEPT_CLASSES = 8
 _PASSES = 4  # so that a class reaches new nodes through other new nodes
 
 
@@ -35,7 +36,7 @@ def place_newcomers(
 
     voting = settled
     for _ in range(_PASSES if links[new][:, new].nnz else 1):
-        beliefs = Beliefs.collect(probabilities, len(new), class_count, _KEPT_CLASSES)
+        beliefs = Beliefs.collect(probabilities, len(new), class_count, KEPT_CLASSES)
         places = (np.repeat(new, beliefs.classes.shape[1]), beliefs.classes.ravel())
         voting = settled + sp.csr_array((beliefs.probabilities.ravel(), places), settled.shape)
     return beliefs
@@ -48,7 +49,4 @@ def _votes(links: sp.csr_array, classes: sp.csr_array) -> np.ndarray:
 
 
 def _weights(by_text: np.ndarray, votes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    def surprise(weights: np.ndarray) -> float:
-        return -log_softmax(weights[0] * by_text + weights[1] * votes, axis=1)[np.arange(len(classes)), classes].mean()
-
-    return minimize(surprise, [5.0, 0.0], bounds=[(1, 30), (0, 30)]).x
+    return minimize(lambda w: surprise(w[0] * by_text + w[1] * votes, classes), [5.0, 0.0], bounds=[(1, 30), (0, 30)]).x

@@ -9,13 +9,13 @@ from scipy.special import softmax
 
 from gclr.graph.beliefs import Beliefs, likeliest
 from gclr.graph.linalg import row_blocks, row_sample
+from gclr.labelling import KEPT_CLASSES
 from gclr.labelling.evidence import Evidence
 from gclr.labelling.questions import ANSWERS
 from gclr.storage import Location, files_in, read_parquet
 
 _READS_AT_ONCE = 32
 _CALIBRATION_ROWS = 20_000
-_KEPT_CLASSES = 8
 
 
 def read_replies(parts: Location) -> pa.Table:
@@ -45,7 +45,7 @@ def fit_prior(replies: pa.Table, guessed: np.ndarray, class_count: int) -> np.nd
 
 
 def calibrated(replies: pa.Table, prior: np.ndarray) -> Evidence:
-    kept = min(_KEPT_CLASSES, len(replies["offered"][0]))
+    kept = min(KEPT_CLASSES, len(replies["offered"][0]))
     said = Beliefs(np.empty((len(replies), kept), np.int16), np.empty((len(replies), kept), np.float32), len(prior))
     for rows in row_blocks(len(replies), len(replies["offered"][0])):
         offered, scores = _matrices(replies[rows])

@@ -6,14 +6,13 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import softmax
 
-from gclr.codebook import Codebook
+from gclr.codebook import Codebook, spoken
 from gclr.graph.beliefs import Beliefs
 from gclr.graph.graph import Graph
 from gclr.graph.linalg import row_sample, unit_rows
 from gclr.graph.views import Views
 from gclr.graph.words import Words
 from gclr.labelling.evidence import Evidence
-from gclr.verbal.split import spoken
 
 _SAMPLE, _SAMPLE_PER_CLASS, _LARGEST_SAMPLE = 10_000, 100, 30_000
 _KEPT_CLASSES, _KEPT_FOR_ALL = 40, 12

@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from gclr.report import label_wording, learn_wording, wording
+from gclr.report import cluster_wording, label_wording, learn_wording, sweep_wording, wording
 from gclr.report.atlas import Nodes, atlas
 
 REPORT = "report.html"
@@ -17,7 +17,7 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_as
 
 
 def run_page(summary: dict[str, Any], nodes: Nodes, history: Sequence[dict[str, Any]] = ()) -> bytes:
-    words: Any = {"cluster": wording, "learn": learn_wording, "label": label_wording}[summary["command"]]
+    words: Any = {"cluster": cluster_wording, "learn": learn_wording, "label": label_wording}[summary["command"]]
     return _render(
         "learn" if history else "classes",
         summary,
@@ -31,7 +31,7 @@ def run_page(summary: dict[str, Any], nodes: Nodes, history: Sequence[dict[str, 
 
 
 def sweep_page(summary: dict[str, Any], plot: bytes) -> bytes:
-    findings, scores = wording.sweep_findings(summary), [row[1:] for row in wording.sweep_rows(summary)]
+    findings, scores = sweep_wording.findings(summary), [row[1:] for row in sweep_wording.score_rows(summary)]
     return _render("sweep", summary, findings=findings, scores=scores, plot=base64.b64encode(plot).decode())
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from gclr.report.spreadsheet import csv_bytes
-from gclr.report.wording import SCORE_NAMES, point_name, shown_scores
+from gclr.report.sweep_wording import SCORE_NAMES, point_name, shown_scores
 
 _PLOTTED_POINTS = 40
 

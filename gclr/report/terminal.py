@@ -11,9 +11,9 @@ from rich.console import Console
 from rich.table import Table
 
 from gclr.progress import Progress
-from gclr.report import label_wording, learn_wording
+from gclr.report import cluster_wording, label_wording, learn_wording, sweep_wording
 from gclr.report.forecast import Forecast
-from gclr.report.wording import correction_lines, findings, score_rows, sweep_rows
+from gclr.report.wording import correction_lines
 
 _WORTH_A_LINE_SECONDS = 1.0
 _LOG_EVERY_SECONDS = 20.0
@@ -78,14 +78,14 @@ def print_table(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,
 
 
 def print_clusters(summary: dict[str, Any]) -> None:
-    for finding in (*findings(summary), *correction_lines(summary)):
+    for finding in (*cluster_wording.findings(summary), *correction_lines(summary)):
         say(finding)
     rows = [
         [str(each["cluster"]), each["name"], f"{each['size']:,}", ", ".join(each["keywords"][:3])]
         for each in summary["classes"]
     ]
     print_table([["#", "Name", "Size", "Keywords"], *rows], text_columns=(1, 3))
-    if scores := score_rows(summary):
+    if scores := cluster_wording.score_rows(summary):
         print_table(scores)
 
 
@@ -123,7 +123,7 @@ def print_sizes(sizes: dict[str, int]) -> None:
 
 
 def print_sweep(summary: dict[str, Any]) -> None:
-    print_table(sweep_rows(summary)[: _SHOWN_POINTS + 1], text_columns=(1,))
+    print_table(sweep_wording.score_rows(summary)[: _SHOWN_POINTS + 1], text_columns=(1,))
     count = len(summary["standings"])
     more = f" results.csv has all {count} rows." if count > _SHOWN_POINTS else ""
     say(f"\nPercent; mean ± sd of {len(summary['seeds'])} seeds.{more}")

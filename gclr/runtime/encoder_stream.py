@@ -68,6 +68,4 @@ def encode_texts(
                 raise GclrError(f"The encoder {spec.name} failed: {block['error'][0]}")
             yield block["position"], block["vector"]
     except ray.exceptions.RayError as error:
-        raise GclrError(
-            f"The encoder {spec.name} failed: {first_line(getattr(error, 'cause', None) or error)}"
-        ) from error
+        raise GclrError(f"The encoder {spec.name} failed: {first_line(error)}") from error

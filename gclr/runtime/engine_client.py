@@ -50,7 +50,7 @@ class EngineClient:
                 if (pause := next(pauses, None)) is None:
                     raise GclrError(
                         f"The engine for {self.model_name} failed {len(_PAUSES_SECONDS) + 1} times in a row: "
-                        f"{first_line(getattr(error, 'cause', None) or error)}"
+                        f"{first_line(error)}"
                     ) from None
                 self._pause(pause)
             else:

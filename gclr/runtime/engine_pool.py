@@ -24,10 +24,14 @@ _OPEN_CALLS_PER_REPLICA = 4
 _STARTS = 3  # of two attempts each; a model that will not load gets no second start
 
 
+def prompts_per_call(spec: ModelSpec) -> int:
+    return 64 if spec.on_gpu else 16
+
+
 class EnginePool:
     def __init__(self, ray_cluster: RayCluster, spec: ModelSpec, settings: ModelSettings, progress: Progress) -> None:
         self._ray_cluster, self._spec, self._settings, self._progress = ray_cluster, spec, settings, progress
-        self.prompts_per_call = 64 if spec.on_gpu else 16
+        self.prompts_per_call = prompts_per_call(spec)
         self.open_calls = _OPEN_CALLS_PER_REPLICA * settings.max_replicas
         self._client: EngineClient | None = None
         self._janitor: Any = None

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from gclr.errors import GclrError, first_line
 
@@ -20,11 +21,16 @@ class _Apply:
         os.environ.update(environment)
         self._function = function
 
-    def __call__(self, rows: pa.Table) -> pa.Table:
+    def __call__(self, groups: pa.Table) -> pa.Table:
         try:
-            return pa.Table.from_pylist([self._function(rows)])
+            return pa.Table.from_pylist([self._function(_read(**group)) for group in groups.to_pylist()])
         except (GclrError, OSError) as error:  # as a value: raised, it would reach the driver without its reason
             return pa.table({"error": [str(error)]})
+
+
+def _read(file: str, number: int) -> pa.Table:
+    with pq.ParquetFile(file) as opened:
+        return opened.read_row_group(number)
 
 
 def stream_row_groups(
@@ -37,7 +43,6 @@ def stream_row_groups(
     import ray.data
 
     from gclr.runtime.placement import beside_the_driver
-    from gclr.runtime.row_groups import RowGroups
 
     quieten_ray_data()
     actors = math.ceil(min(at_once, len(groups)) / _CALLS_PER_ACTOR)
@@ -50,24 +55,26 @@ def stream_row_groups(
     )
     # As an argument: Ray's dashboard and logs would show a runtime environment, keys and all.
     buckets = {name: value for name, value in os.environ.items() if name.startswith(("AWS_", "GOOGLE_", "AZURE_"))}
-    place: dict[str, Any] = {"num_cpus": 0, "label_selector": beside_the_driver()}
-    reports = ray.data.read_datasource(RowGroups(groups), override_num_blocks=len(groups), **place).map_batches(
+    # The actors read the groups themselves. Read tasks that reserve no CPU would each start a process of their own.
+    places = [{"file": str(file), "number": number} for file, number in groups]
+    reports = ray.data.from_items(places, override_num_blocks=len(places)).map_batches(
         _Apply,
         fn_constructor_args=(function, buckets),
         batch_size=None,
         batch_format="pyarrow",
         compute=pool,
         max_restarts=0,
-        **place,
+        num_cpus=0,
+        label_selector=beside_the_driver(),
     )
     try:
         for block in reports.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-            for report in block.to_pylist():
+            for report in pa.table(block).to_pylist():
                 if "error" in report:
                     raise GclrError(report["error"])
                 yield report
     except ray.exceptions.RayError as error:
-        raise GclrError(f"The stream failed: {first_line(getattr(error, 'cause', None) or error)}") from error
+        raise GclrError(f"The stream failed: {first_line(error)}") from error
 
 
 def quieten_ray_data() -> None:

@@ -76,6 +76,12 @@ class RayCluster:
         self.connect()
         return int(ray.cluster_resources().get(resource, 0))
 
+    def free(self, resource: str) -> int:
+        import ray
+
+        self.connect()
+        return int(ray.available_resources().get(resource, 0))
+
     def check_output(self, folder: Location) -> None:
         """A job's working folder is a temporary copy: results written there would vanish with it."""
         if not self.attached or not isinstance(folder, Path):

@@ -35,11 +35,11 @@ def run_trials(
     jobs: Sequence[tuple[Any, ...]],
     progress: Progress,
     *,
-    on_gpu: bool = False,
+    gpus: float = 0,
     on_outcome: Callable[[int, Outcome[Result]], None] = lambda _index, _outcome: None,
 ) -> list[Outcome[Result]]:
     """One trial of `function(*job)` a job. An argument that several jobs share is stored and sent once."""
-    ray_cluster.wait_for_one(on_gpu, "A Tune trial", progress)
+    ray_cluster.wait_for_one(gpus > 0, "A Tune trial", progress)
     import ray
     from ray import tune
     from ray.util.queue import Queue
@@ -61,7 +61,7 @@ def run_trials(
             progress.update(len(outcomes), len(jobs), "trials")
 
     def trial(config: dict[str, int]) -> None:
-        if not on_gpu:
+        if not gpus:
             hide_gpus()
         try:
             outcome = Outcome(function(*ray.get(references[config["job"]])))
@@ -78,7 +78,7 @@ def run_trials(
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     with tempfile.TemporaryDirectory(prefix="gclr-tune-", ignore_cleanup_errors=True) as storage, environment(_TUNE):
         grid = tune.Tuner(
-            tune.with_resources(trial, {"cpu": 1, "gpu": int(on_gpu)}),
+            tune.with_resources(trial, {"cpu": 1, "gpu": gpus}),
             param_space={"job": tune.grid_search(list(range(len(jobs))))},
             tune_config=tune.TuneConfig(reuse_actors=True),
             run_config=tune.RunConfig(
@@ -93,7 +93,7 @@ def run_trials(
     mailbox.shutdown(force=True)
     if watcher.error is not None:
         raise watcher.error
-    lost = first_line(getattr(grid.errors[0], "cause", None) or grid.errors[0]) if grid.errors else "it did not finish"
+    lost = first_line(grid.errors[0]) if grid.errors else "it did not finish"
     for index in range(len(jobs)):
         record(index, Outcome(error=lost))
     return [outcomes[index] for index in range(len(jobs))]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from gclr.codebook import Codebook
+from gclr.codebook import Codebook, spoken
 from gclr.feedback.answers import NO_ANSWER
 from gclr.graph.keywords import stems
 from gclr.llm.calibration import mean_by_group
@@ -18,7 +18,6 @@ from gclr.llm.requests import Choose
 from gclr.settings import PredictorSettings
 from gclr.verbal.descriptions import telling_words
 from gclr.verbal.enhancer import Reading
-from gclr.verbal.split import spoken
 
 _SCORED_WORDS = 400  # of all descriptions together
 _ECHOED_CHARACTERS = 200

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from scipy.optimize import linear_sum_assignment
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from gclr.codebook import Codebook, Concept
+from gclr.codebook import Codebook, Concept, spoken
 from gclr.errors import GclrError
 from gclr.graph.keywords import stems
-from gclr.verbal.split import MAX_CLASSES, spoken
+from gclr.verbal.split import MAX_CLASSES
 
 
 @dataclass(frozen=True)

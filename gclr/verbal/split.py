@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gclr.codebook import spoken
 from gclr.errors import GclrError
 from gclr.graph.graph import Graph
 
@@ -105,11 +106,6 @@ def _checked_names(fit_labels: np.ndarray, validation_labels: np.ndarray) -> lis
         if (other := spelling.setdefault(spoken(name), name)) != name:
             raise GclrError(f"The labels {other!r} and {name!r} read the same. Merge them, or rename one.")
     return names
-
-
-def spoken(name: str) -> str:
-    """A class's name as it stands inside a sentence: "Case_Based" is "case based"."""
-    return " ".join(name.replace("_", " ").lower().split()) or name
 
 
 def _drawn_for_validation(nodes: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from gclr.errors import GclrError
+from gclr.feedback.answers import NO_ANSWER
 from gclr.graph.graph import Graph
 from gclr.graph.links import link
 from gclr.graph.readers import build_graph, find_tables, read_tables
@@ -19,9 +20,8 @@ from gclr.report.numbering import class_numbers
 from gclr.report.spreadsheet import csv_bytes
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import NO_COLUMN, ColumnSettings, RunSettings, parse
-from gclr.storage import locate, parquet_bytes
+from gclr.storage import check_new_file, locate, parquet_bytes, write_new_file
 from gclr.workflows.engines import cache_folder
-from gclr.workflows.out import check_new_file, write_new_file
 from gclr.workflows.saved_model import text_hashes
 from gclr.workflows.stored_run import StoredRun
 from gclr.workflows.workbench import Workbench
@@ -59,7 +59,7 @@ def assign(
             Workbench(documents, ray_cluster, cache_folder(cache), progress) as bench,
         ):
             features = np.vstack([stored.required_space().features, _features(stored, bench, np.flatnonzero(is_new))])
-        classes = np.concatenate([stored.places(), np.full(is_new.sum(), -1)])
+        classes = np.concatenate([stored.places(), np.full(is_new.sum(), NO_ANSWER)])
         if (classes < 0).all():
             raise GclrError("No node of the run has a label, so there is nothing to go by.")
         beliefs = place_newcomers(features, links, classes, len(stored.classes), rows[is_new])

@@ -7,15 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from gclr.clustering.naming import keyword_name
+from gclr.codebook import spoken
 from gclr.errors import GclrError
 from gclr.graph.keywords import distinctive_keywords
-from gclr.graph.kmeans import kmeans
+from gclr.graph.kmeans import tightest_kmeans
 from gclr.graph.linalg import row_sample
 from gclr.progress import Progress
 from gclr.report.numbering import places_by_number
-from gclr.verbal.split import spoken
+from gclr.workflows.correcting import correcting
 from gclr.workflows.result import Result
-from gclr.workflows.stored_run import StoredRun, correcting
+from gclr.workflows.stored_run import StoredRun
 
 _RESTARTS = 8
 _READ_PER_PART = 400
@@ -51,6 +52,7 @@ def merge(
         first["absorbed"] = [
             n for each in parts for n in (each["number"], *each.get("absorbed", ())) if n != first["number"]
         ]
+        first["split_from"] = [number for each in parts for number in each.get("split_from", ())]
         if "examples" in first:
             first["examples"] = sum(each["examples"] for each in parts)
         if "keywords" in first:
@@ -66,7 +68,12 @@ def split(run: str | Path, name: str | int, *, into: int = 2, progress: Progress
         old, parts = stored.names[place], _parts(stored, place, into)
         keywords = distinctive_keywords([stored.texts(part[row_sample(len(part), _READ_PER_PART)]) for part in parts])
         first_free = len(places_by_number(stored.summary))
-        further = [stored.classes[place] | {"number": first_free + at, "absorbed": []} for at in range(len(parts) - 1)]
+        whole = stored.classes[place]
+        origin = {
+            "absorbed": [],
+            "split_from": [whole["number"], *whole.get("absorbed", ()), *whole.get("split_from", ())],
+        }
+        further = [whole | origin | {"number": first_free + at} for at in range(len(parts) - 1)]
         stored.classes += further
         for number, (own, part, words) in enumerate(
             zip([stored.classes[place], *further], parts, keywords, strict=True), 1
@@ -94,8 +101,7 @@ def _parts(run: StoredRun, place: int, count: int) -> list[np.ndarray]:
         raise GclrError(
             f"{run.names[place]!r} has {len(members):,} nodes, and cannot be split into {count} different parts."
         )
-    attempts = [kmeans(points, count, seed) for seed in range(_RESTARTS)]
-    _, nearest = min(attempts, key=lambda each: ((points - each[0][each[1]]) ** 2).sum())
+    _, nearest = tightest_kmeans(points, count, range(_RESTARTS))
     return sorted((members[nearest == at] for at in np.unique(nearest)), key=len, reverse=True)
 
 

@@ -56,4 +56,4 @@ def refine(run: ClusterRun) -> None:
         course = refinement.course()
         jobs = [(*course, member) for member in refinement.members]
         with bench.progress.stage("fine-tune the ensemble"):
-            refinement.learn(results_of(bench.trials(fine_tune, jobs, [run.settings]), "Fine-tuning"))
+            refinement.learn(results_of(bench.trainer.weights(fine_tune, jobs, [run.settings]), "Fine-tuning"))

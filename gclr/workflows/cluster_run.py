@@ -41,7 +41,7 @@ class ClusterRun:
 
     @property
     def fingerprint(self) -> str:
-        """The settings, and the content of whatever they name. Hardware is left out, so a run can move."""
+        """The settings, and the content of whatever they name. The number of engines may change."""
         settings = self.settings
         files = template_files(settings.templates)
         if self._own_network and (source := getattr(inspect.getmodule(self._own_network), "__file__", None)):

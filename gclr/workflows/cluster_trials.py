@@ -66,12 +66,12 @@ class ClusterTrials:
             batch = [active[key] for key in tuning]
             jobs = [(*run.refinement.course(), run.refinement.members, not run.rounds_left) for run in batch]
             with bench.progress.stage("run the trials"):
-                bench.trials(tune_members, jobs, [run.settings for run in batch], on_outcome=receive)
+                bench.trainer.trials(tune_members, jobs, [run.settings for run in batch], on_outcome=receive)
         return errors
 
     def scores(self, paths: Mapping[TrialKey, Location]) -> tuple[Scores, set[TrialKey]]:
         """The finished trials' scores, and which of them collapsed."""
         records = {key: TrialRecord.load(path) for key, path in paths.items()}
         # The links are weighed as measured, so that no trial is judged on a graph of its own choosing.
-        yardstick = self._bench.views(ClusterSettings(encoder=next(iter(self.runs.values())).settings.encoder))
+        yardstick = self._bench.views(next(iter(self.runs.values())).settings.model_copy(update={"link_weight": None}))
         return trial_scores(records, yardstick.blended), {key for key in records if is_collapsed(records[key])}

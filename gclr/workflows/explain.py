@@ -81,8 +81,11 @@ def _recorded(run: StoredRun, node_id: str) -> Explanation:
     node = trace.slice(row, 1).to_pylist()[0] | assignments.slice(row, 1).to_pylist()[0]
     codebook, rows = codebook_of(summary), pa.array(node["neighbours"], pa.int64())
     candidates: dict[str, float] = defaultdict(float)  # merged classes add up
+    split_from = next((each.get("split_from", ()) for each in run.classes if each["name"] == node["label"]), ())
     for number, share in zip(node["candidates"], node["probabilities"], strict=True):
-        candidates[codebook.names[places_by_number(summary)[number]]] += share
+        candidates[node["label"] if number in split_from else codebook.names[places_by_number(summary)[number]]] += (
+            share
+        )
     likeliest = node["label"] or next(iter(candidates))
     description = next((each.description for each in codebook.classes if each.name == likeliest), "")
     neighbours = [

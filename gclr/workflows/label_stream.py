@@ -5,14 +5,15 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn, Protocol, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gclr.labelling.questions import QUESTIONS, Answerer
-from gclr.llm.model import Usage, check_failures, note_failures
+from gclr.llm.model import Engine, Usage, check_failures, note_failures
+from gclr.llm.requests import Request
 from gclr.progress import Progress
 from gclr.runtime.part_stream import stream_row_groups
 from gclr.storage import remove_folder
@@ -21,12 +22,29 @@ _BATCHES_PER_FILE = 64
 _ENOUGH_TO_JUDGE = 100  # rows
 
 
+class Pool(Protocol):
+    prompts_per_call: int
+
+
+@runtime_checkable
+class SharedPool(Pool, Protocol):
+    """Other processes can call it. An endpoint is none: its key and its count of tokens stay in this one."""
+
+    open_calls: int
+
+    def client(self) -> Engine: ...
+
+
+class _NotCached(Exception):
+    pass
+
+
 def answer_nodes(
     nodes: np.ndarray,
     answered_before: int,
     questions: Callable[[np.ndarray], pa.Table],
     answerer: Answerer,
-    pool: Any,
+    pool: Pool,
     progress: Progress,
 ) -> Usage:
     """A model that fails on most rows ends the run as soon as that is plain."""
@@ -46,26 +64,35 @@ def answer_nodes(
 
 
 def _reports(
-    batches: Sequence[np.ndarray],
-    questions: Callable[[np.ndarray], pa.Table],
-    answerer: Answerer,
-    pool: Any,
+    batches: Sequence[np.ndarray], questions: Callable[[np.ndarray], pa.Table], answerer: Answerer, pool: Pool
 ) -> Generator[dict[str, Any], None, None]:
-    """This process answers for as long as the cache has everything, so that a repeat starts neither Ray nor a model.
-
-    An endpoint has no client for other processes: its key and its count of tokens stay in this one.
-    """
-    for number, batch in enumerate(batches, 1):
-        yield (report := answerer(questions(batch)))
-        if report["usage"]["calls"] and hasattr(pool, "client") and (rest := batches[number:]):
-            break
-    else:
+    """This process answers for as long as the cache has everything, so that a repeat starts neither Ray nor a model."""
+    if not isinstance(pool, SharedPool) or len(batches) == 1:
+        yield from (answerer(questions(batch)) for batch in batches)
         return
+    from_cache = replace(answerer, engine=_no_engine)
+    for number, batch in enumerate(batches):
+        try:
+            report = from_cache(questions(batch))
+        except _NotCached:
+            yield from _streamed(batches[number:], questions, answerer, pool)
+            return
+        yield report
+
+
+def _no_engine(_: Sequence[Request]) -> NoReturn:
+    raise _NotCached
+
+
+def _streamed(
+    batches: Sequence[np.ndarray], questions: Callable[[np.ndarray], pa.Table], answerer: Answerer, pool: SharedPool
+) -> Iterator[dict[str, Any]]:
+    """The questions are written before the engines start, so that no GPU waits for them."""
     # In a run's folder, what a killed run leaves is found again. A bucket would only add an upload and a download.
     work = answerer.parts.parent
     folder = work / "questions" if isinstance(work, Path) else Path(tempfile.mkdtemp(prefix="gclr-"))
     try:
-        groups = list(_write_row_groups(rest, questions, folder))
+        groups = list(_write_row_groups(batches, questions, folder))
         yield from stream_row_groups(groups, replace(answerer, engine=pool.client()), pool.open_calls)
     finally:
         remove_folder(folder)

@@ -9,6 +9,7 @@ from gclr.codebook import Codebook, Concept, read_codebook
 from gclr.errors import GclrError
 from gclr.feedback.selection import select_nodes
 from gclr.graph.beliefs import Beliefs
+from gclr.graph.views import COVER_COLUMNS
 from gclr.llm.model import LanguageModel, Usage
 from gclr.llm.templates import file_contents, load_templates, template_files
 from gclr.settings import SCALING_SETTINGS, LearnSettings
@@ -27,7 +28,6 @@ from gclr.verbal.terms import class_terms
 from gclr.verbal.training import Candidate, Step, Training, calibration_count
 from gclr.workflows.workbench import Workbench
 
-_COVER_COLUMNS = 32
 _PRIOR_EXAMPLES = 100
 
 
@@ -62,7 +62,7 @@ class LearnRun:
 
     @property
     def fingerprint(self) -> str:
-        """The settings, and the content of whatever they name. Hardware is left out, so a run can move."""
+        """The settings, and the content of whatever they name. The number of engines may change."""
         settings, specs = self.settings, (self.encoder_spec, self.model_spec, self.optimizer_spec)
         unnamed = {"codebook", "example", "templates", *SCALING_SETTINGS}
         return content_key(
@@ -147,7 +147,7 @@ class LearnRun:
         settings, split, views = self.settings, self.split, self.bench.views(self.settings)
         graph_model = GraphModel.fit(views, split.learned_from)
         by_graph = graph_model.probabilities(views, len(self.prior.codebook.classes))
-        points = views.diffused[:, :_COVER_COLUMNS]
+        points = views.diffused[:, :COVER_COLUMNS]
         self.asked_nodes = asked = select_nodes(
             settings.query, self.budget, self._askable, Beliefs.of(by_graph), points, settings.seed
         )

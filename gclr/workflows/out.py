@@ -1,4 +1,4 @@
-"""What `--out` names: a run's folder, which is computed once, or a file, which is not replaced unasked."""
+"""The folder that `--out` names, whose run is computed once."""
 
 import json
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from gclr.errors import GclrError
 from gclr.llm.model import Usage
 from gclr.progress import Progress
 from gclr.runs import SUMMARY, RunFolder, json_bytes, read_summary
-from gclr.storage import absolute, locate, read_parquet, write_whole
+from gclr.storage import absolute, locate, read_parquet
 from gclr.store import content_key
 from gclr.workflows.result import ASSIGNMENTS, Result, codebook_of
 from gclr.workflows.workbench import Workbench
@@ -46,19 +46,6 @@ def run_folder(
 def check_codebook_is_elsewhere(codebook: object, out: str | Path | None) -> None:
     if out is not None and codebook == str(absolute(locate(out) / "codebook.yaml")):
         raise GclrError("This run's codebook.yaml would replace the one that it starts from; choose another --out.")
-
-
-def check_new_file(file: str | Path, overwrite: bool) -> None:
-    if locate(file).exists() and not overwrite:
-        raise GclrError(f"{file} is there already. Add --overwrite, or choose another --out.")
-
-
-def write_new_file(file: str | Path, content: bytes, overwrite: bool) -> None:
-    check_new_file(file, overwrite)
-    try:
-        write_whole(locate(file), content)
-    except OSError as error:
-        raise GclrError(f"Cannot write {file}: {error.strerror}.") from error
 
 
 def _reuse(folder: RunFolder, progress: Progress) -> Result | None:

@@ -14,10 +14,10 @@ from gclr.graph.tables import read_table
 from gclr.labelling.evidence import classes_named
 from gclr.progress import Progress
 from gclr.report.spreadsheet import as_written, csv_bytes
-from gclr.storage import locate
-from gclr.workflows.out import write_new_file
+from gclr.storage import locate, write_new_file
+from gclr.workflows.correcting import correcting
 from gclr.workflows.result import Result, codebook_of
-from gclr.workflows.stored_run import StoredRun, correcting
+from gclr.workflows.stored_run import StoredRun
 
 _COLUMNS = (Column("id", ("id",)), Column("label", ("label",)), Column("key", ("key",), required=False))
 

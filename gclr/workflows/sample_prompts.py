@@ -9,6 +9,7 @@ from gclr.clustering.cluster_count import most_clusters
 from gclr.clustering.naming import complete_codebook
 from gclr.clustering.profiles import Profile
 from gclr.codebook import Codebook, Concept
+from gclr.feedback.finetune import KEPT_CLUSTERS
 from gclr.graph.beliefs import Beliefs
 from gclr.graph.graph import Graph
 from gclr.graph.keywords import distinctive_keywords
@@ -40,7 +41,7 @@ def cluster_calls(run: ClusterRun) -> Iterator[Calls]:
     if not len(nodes):
         return
     k = settings.k or most_clusters(len(graph))
-    shown = min(k, 40)
+    shown = min(k, KEPT_CLUSTERS)
     groups = np.resize(nodes, (shown, 5))
     keywords = distinctive_keywords(list(map(graph.texts, groups)))
     profiles = [Profile(len(group), words, tuple(group)) for group, words in zip(groups, keywords, strict=True)]

@@ -5,7 +5,7 @@ from typing import Any
 
 from gclr.errors import GclrError
 from gclr.progress import Progress
-from gclr.settings import ColumnSettings, parse, read_yaml
+from gclr.settings import ColumnSettings, RunSettings, parse, read_yaml
 from gclr.store import content_key
 from gclr.sweeps.plan import SweepPlan
 from gclr.workflows.cluster_trials import ClusterTrials
@@ -41,8 +41,10 @@ def sweep(
     chosen = {(index, each): common | point | {"seed": each} for index, point in enumerate(points) for each in seeds}
     if varied := [name for point in points for name in point if name in ColumnSettings.model_fields]:
         raise GclrError(f"A sweep reads its graph once, so {varied[0]} cannot vary; move it to `settings`.")
-    columns = parse(ColumnSettings, {name: common[name] for name in common if name in ColumnSettings.model_fields})
-    with open_workbench(plan.graph if graph is None else graph, edges, columns, address, cache, progress) as bench:
+    shared = parse(
+        RunSettings, {name: common[name] for name in common if name in {*ColumnSettings.model_fields, "device"}}
+    )
+    with open_workbench(plan.graph if graph is None else graph, edges, shared, address, cache, progress) as bench:
         trials = (ClusterTrials if plan.command == "cluster" else LearnTrials)(bench, chosen, plan.ranked_by)
         fingerprint = content_key("sweep", bench.graph.digest(), [run.fingerprint for run in trials.runs.values()])
         folder = run_folder(bench, out, overwrite, FILES, fingerprint)

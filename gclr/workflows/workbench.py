@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -23,15 +23,17 @@ from gclr.graph.language import is_english
 from gclr.graph.linalg import row_sample
 from gclr.graph.readers import load_graph
 from gclr.graph.views import Views, build_views
+from gclr.hardware import without_cuda
 from gclr.progress import Progress
 from gclr.runtime.encoder_stream import encode_texts
 from gclr.runtime.ray_cluster import RayCluster
-from gclr.runtime.trials import Outcome, results_of, run_trials, send_source_of
-from gclr.settings import BUILT_IN_METHODS, ClusterSettings, ColumnSettings, RunSettings
+from gclr.runtime.trials import Outcome, results_of
+from gclr.settings import ClusterSettings, RunSettings
 from gclr.storage import Location, locate
 from gclr.store import open_store
 from gclr.workflows.engines import Engines, cache_folder
 from gclr.workflows.saved_model import Space, text_hashes
+from gclr.workflows.trainer import Trainer
 
 _TEXTS_FOR_LANGUAGE = 300
 _SAVED_COLUMNS = 48
@@ -48,6 +50,7 @@ class Workbench:
         self._starts: dict[tuple[Any, ...], Outcome[Start]] = {}
         self._tables: dict[str, AnswerTable] = {}
         self.engines = Engines(ray_cluster, cache, progress)
+        self.trainer = Trainer(ray_cluster, self.engines, open_store(cache, "weights"), progress)
 
     def __enter__(self) -> Self:
         return self
@@ -87,25 +90,15 @@ class Workbench:
                 with self.progress.stage("find the starting clusters"):
                     self._starts[key] = Outcome(DiffusionStart.fit(views, k, settings.seed))
         if gnns := {key: each for key, each in missing.items() if each.method != "diffusion"}:
+            starts = [GnnStart(network_class(each.method), self._k(each), each.batch_nodes) for each in gnns.values()]
             jobs = [
-                (self.views(each), network_class(each.method), self._k(each), each.epochs, each.seed, each.batch_nodes)
-                for each in gnns.values()
+                (start, self.views(each), each.epochs, each.seed)
+                for start, each in zip(starts, gnns.values(), strict=True)
             ]
             with self.progress.stage("train the GNN"):
-                self._starts.update(zip(gnns, self.trials(GnnStart.fit, jobs, list(gnns.values())), strict=True))
-
-    def trials(
-        self, function: Any, jobs: Sequence[tuple[Any, ...]], all_settings: Sequence[ClusterSettings], **options: Any
-    ) -> list[Outcome[Any]]:
-        """One Tune trial of `function(*job)` a job. Only GNNs are worth a GPU, and engines give theirs up for them."""
-        if not jobs:
-            return []
-        for method in {each.method for each in all_settings} - set(BUILT_IN_METHODS):
-            send_source_of(network_class(method))
-        on_gpu = any(each.method != "diffusion" and self.ray_cluster.uses_gpus(each.device) for each in all_settings)
-        if on_gpu:
-            self.engines.release()
-        return run_trials(self.ray_cluster, function, jobs, self.progress, on_gpu=on_gpu, **options)
+                outcomes = self.trainer.weights(GnnStart.train, jobs, list(gnns.values()))
+            for key, start, outcome in zip(gnns, starts, outcomes, strict=True):
+                self._starts[key] = Outcome(replace(start, weights=outcome.result or {}), outcome.error)
 
     def answer_table(self, path: str) -> AnswerTable:
         if path not in self._tables:
@@ -168,7 +161,7 @@ class Workbench:
 def open_workbench(
     graph: Any,
     edges: Any,
-    columns: ColumnSettings,
+    settings: RunSettings,
     address: str | None,
     cache: str | Path | None,
     progress: Progress | None,
@@ -176,8 +169,12 @@ def open_workbench(
     """From the arguments that all commands take."""
     progress, folder = progress or Progress(), cache_folder(cache)
     with progress.stage("read the graph"):
-        loaded = load_graph(graph, edges, cache=folder, columns=columns)
-    with RayCluster(address) as ray_cluster, Workbench(loaded, ray_cluster, folder, progress) as bench:
+        loaded = load_graph(graph, edges, cache=folder, columns=settings)
+    with (
+        without_cuda() if settings.device == "cpu" else nullcontext(),
+        RayCluster(address) as ray_cluster,
+        Workbench(loaded, ray_cluster, folder, progress) as bench,
+    ):
         yield bench
 
 

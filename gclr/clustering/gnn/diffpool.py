@@ -10,7 +10,7 @@ from gclr.clustering.gnn.pooling import PoolingNetwork
 _ENTROPY_WEIGHT = 0.05
 
 
-def diffpool_losses(graph: GraphTensors, assignments: Tensor, scale: Tensor | float = 1.0) -> tuple[Tensor, Tensor]:
+def diffpool_losses(graph: GraphTensors, assignments: Tensor, scale: Tensor | float) -> tuple[Tensor, Tensor]:
     """‖scale·A − SSᵀ‖, and the mean entropy of the assignments."""
     gram = assignments.T @ assignments
     squared = scale**2 * graph.adjacency.values().square().sum() - 2 * scale * graph.within(assignments)

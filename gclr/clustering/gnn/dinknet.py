@@ -6,7 +6,8 @@ from torch.nn import functional
 from torch_geometric.nn import GCNConv
 
 from gclr.clustering.gnn.network import ClusterNetwork, GraphTensors
-from gclr.graph.kmeans import kmeans
+from gclr.clustering.gnn.products import spread
+from gclr.graph.kmeans import tightest_kmeans
 
 _WIDTH = 256
 _HOPS = 5
@@ -46,26 +47,25 @@ class DinkNet(ClusterNetwork):
             self._discrimination_loss(graph.batch()).backward()
             optimiser.step()
         points = self._embed(graph.batch()).numpy(force=True)
-        runs = [kmeans(points, len(self.centres), int(seed)) for seed in torch.randint(2**31, (_RESTARTS,))]
-        centres, _ = min(runs, key=lambda run: ((points - run[0][run[1]]) ** 2).sum())
+        centres, _ = tightest_kmeans(points, len(self.centres), torch.randint(2**31, (_RESTARTS,)).tolist())
         self.centres.data = functional.normalize(torch.from_numpy(centres)).to(self.centres)
         super().pretrain(graph, epochs // 10)
 
     def _discrimination_loss(self, graph: GraphTensors) -> Tensor:
-        shuffled = graph.x[torch.randperm(len(graph.x), device=graph.x.device)]
+        shuffled = graph.normalised @ graph.x[torch.randperm(len(graph.x), device=graph.x.device)]
         # The sum over the projector's outputs, without forming them.
         direction, offset = self.projector.weight.sum(0), self.projector.bias.sum()
-        real, fake = (self._encode(x, graph) @ direction + offset for x in (graph.x, shuffled))
+        real, fake = (self._encode(x) @ direction + offset for x in (graph.spread_x(), shuffled))
         return (functional.softplus(-real).mean() + functional.softplus(fake).mean()) / 2
 
-    def _encode(self, x: Tensor, graph: GraphTensors) -> Tensor:
-        return self.activation(self.encoder(x, graph.normalised))
+    def _encode(self, spread_x: Tensor) -> Tensor:
+        return self.activation(self.encoder.lin(spread_x) + self.encoder.bias)
 
     def _embed(self, graph: GraphTensors) -> Tensor:
-        local = spread = self._encode(graph.x, graph)
+        local = far = self._encode(graph.spread_x())
         for _ in range(_HOPS):
-            spread = graph.normalised @ spread
-        return functional.normalize(local + spread)
+            far = spread(graph.normalised, far)
+        return functional.normalize(local + far)
 
     def _unit_centres(self) -> Tensor:
         """Off the sphere, dilation has no lower bound."""

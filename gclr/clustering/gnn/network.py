@@ -1,7 +1,7 @@
 """What a clustering network must provide, and what it is given."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
+from gclr.clustering.gnn.products import trace
 from gclr.clustering.gnn.sampling import NODES_PER_ROOT, with_surroundings
 from gclr.graph.diffusion import normalised, sparse_tensor
 from gclr.graph.linalg import tensor
@@ -21,6 +22,7 @@ class GraphTensors:
     features: np.ndarray
     links: sp.csr_array
     batch_nodes: int = sys.maxsize
+    _spread_x: dict[int | None, Tensor] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.features)
@@ -62,9 +64,15 @@ class GraphTensors:
     def edge_index(self) -> Tensor:
         return self.adjacency.to_sparse_coo().indices()
 
+    def spread_x(self, columns: int | None = None) -> Tensor:
+        """ÂX, of the first columns of X: what a first GCN layer need not compute at every step."""
+        if columns not in self._spread_x:
+            self._spread_x[columns] = self.normalised @ self.x[:, :columns].contiguous()
+        return self._spread_x[columns]
+
     def within(self, assignments: Tensor) -> Tensor:
         """T = Σ(S ⊙ AS) = trace(SᵀAS): the weight of the links inside clusters, counted from both ends."""
-        return (assignments * (self.adjacency @ assignments)).sum()
+        return trace(self.adjacency, assignments)
 
 
 class ClusterNetwork(nn.Module):

@@ -5,6 +5,7 @@ from torch.nn import functional
 from torch_geometric.nn import GCNConv
 
 from gclr.clustering.gnn.network import ClusterNetwork, GraphTensors
+from gclr.clustering.gnn.products import spread
 
 _WIDTH = 64
 _DROPOUT = 0.5
@@ -29,8 +30,8 @@ class PoolingNetwork(ClusterNetwork):
         self.standardise = nn.BatchNorm1d(cluster_count, eps=1e-9, track_running_stats=False)
 
     def forward(self, graph: GraphTensors) -> Tensor:
-        hidden = functional.selu(self.hidden(graph.x[:, : self.columns], graph.normalised))
-        return self.standardise(self.assign(self.dropout(hidden), graph.normalised))
+        hidden = functional.selu(self.hidden.lin(graph.spread_x(self.columns)) + self.hidden.bias)
+        return self.standardise(spread(graph.normalised, self.assign.lin(self.dropout(hidden))))
 
     def pretrain(self, graph: GraphTensors, epochs: int) -> None:
         self.standardise.requires_grad_(False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from gclr.feedback.ensemble import Member
 from gclr.feedback.finetune import KEPT_CLUSTERS, Objective, Weights
 from gclr.graph.beliefs import Beliefs
 from gclr.graph.views import Views
-from gclr.hardware import sparse_device
+from gclr.hardware import on_cpu_if_out_of_memory, sparse_device
 
 _FEWEST_TUNING_STEPS, _MOST_TUNING_STEPS = 10, 50
 
@@ -22,27 +22,20 @@ _FEWEST_TUNING_STEPS, _MOST_TUNING_STEPS = 10, 50
 class GnnStart:
     network_class: type[ClusterNetwork]
     cluster_count: int
-    weights: Weights
     batch_nodes: int
+    weights: Weights = field(default_factory=dict)  # none until it is trained
 
-    @classmethod
-    def fit(
-        cls,
-        views: Views,
-        network_class: type[ClusterNetwork],
-        cluster_count: int,
-        epochs: int,
-        seed: int,
-        batch_nodes: int,
-    ) -> "GnnStart":
-        graph = _tensors(views, batch_nodes)
+    def train(self, views: Views, epochs: int, seed: int) -> Weights:
+        graph, name = _tensors(views, self.batch_nodes), self.network_class.__name__
         with _seeded(seed):
-            network, batch = network_class(graph.features.shape[1], cluster_count).to(sparse_device()), graph.batch()
-            if (shape := tuple(network(batch).shape)) != (len(batch), cluster_count):
-                raise GclrError(f"{network_class.__name__} must give [nodes, clusters] logits, not {list(shape)}.")
+            network = self.network_class(graph.features.shape[1], self.cluster_count).to(sparse_device())
+            batch = graph.batch()
+            if (shape := tuple(network(batch).shape)) != (len(batch), self.cluster_count):
+                raise GclrError(f"{name} must give [nodes, clusters] logits, not {list(shape)}.")
             network.pretrain(graph, epochs)
-        return cls(network_class, cluster_count, _weights(network), batch_nodes)
+        return _weights(network)
 
+    @on_cpu_if_out_of_memory
     def beliefs(self, views: Views, *members: Weights) -> Beliefs:
         """On the whole graph at once: without gradients, that takes a fraction of the memory of training."""
         graph = _tensors(views, self.batch_nodes)
