@@ -23,7 +23,8 @@ _DOWNLOADS_AT_ONCE = 32
 
 
 def content_key(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    """A dataclass counts as the dict of its fields."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=vars).encode()).hexdigest()
 
 
 class Cache(Protocol):

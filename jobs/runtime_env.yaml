@@ -5,6 +5,8 @@ excludes:  # everything but the code and the settings, so never your data or you
   - "/.?*"
   - "!/gclr"
   - "!/gclr/**"
+  - "!/benchmarks"
+  - "!/benchmarks/**"
   - "!/jobs"
   - "!/jobs/**"
 env_vars:

@@ -1,3 +1,7 @@
+import hashlib
+import json
+from dataclasses import asdict
+
 import numpy as np
 import pydantic
 import pytest
@@ -5,8 +9,9 @@ import pytest
 from gclr import GclrError
 from gclr.llm.calibration import calibrate, fit_prior
 from gclr.llm.prompt import Document, Prompt, Templates
-from gclr.llm.requests import Choose
+from gclr.llm.requests import Choose, Write
 from gclr.llm.tokens import PromptEncoder
+from gclr.store import content_key
 from tests.backend_contract import CONTEXT_TOKENS, about, spec_for
 from tests.helpers import ScriptedEngine, scripted_model
 
@@ -28,6 +33,12 @@ def test_answers_are_cached_by_everything_that_can_change_them(tmp_path):
     for sampling in ({}, {"temperature": 1.0}, {"seed": 1}, {}):
         assert later.write([about("a").prompt], Count, max_tokens=9, **sampling) == [Count(count=1)]
     assert len(engine.requests) == 1 + 2 + 1 + 3
+
+
+def test_a_cache_key_is_as_earlier_releases_stored_it():
+    for request in (about("a"), Write(about("é").prompt, Count.model_json_schema(), 9)):
+        written = json.dumps([{"name": "m"}, asdict(request)], sort_keys=True)
+        assert content_key({"name": "m"}, request) == hashlib.sha256(written.encode()).hexdigest()
 
 
 def test_failures_are_counted_and_never_cached(tmp_path):

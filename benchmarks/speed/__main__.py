@@ -23,10 +23,10 @@ _CASES = {
     "choose": models.choose,
     "start": graphs.start,
     "epoch": graphs.epoch,
-    "bertopic": commands.beside_bertopic,
     "sweep": commands.sweep,
     "warm": commands.warm,
     "replicas": models.replicas,
+    "bertopic": commands.beside_bertopic,
 }
 _NEED_PEERS, _NEED_VLLM = {"start", "epoch", "bertopic"}, {"feedback", "stream", "rounds"}
 

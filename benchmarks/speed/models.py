@@ -11,7 +11,7 @@ from benchmarks.speed.setting import ENVIRONMENT, Setting
 from benchmarks.speed.sides import CHECKOUT, Figures, run_side
 
 _FEEDBACK_NODES, _SINGLE_NODES = 90, 4
-_STREAMED_NODES = 1000 if torch.cuda.is_available() else 480  # a run records the prompts of 1,000
+_STREAMED_NODES = 1000 if torch.cuda.is_available() else 560  # a run records the prompts of 1,000
 _ROUNDS, _NODES_PER_ROUND = 5, 54  # Cora's default budget
 _CHOSEN_NODES = 48
 _REPLICAS, _SIMULATED_SECONDS, _SIMULATED_NODES = (1, 2, 4, 8), 0.03, 320  # a prompt; for each replica

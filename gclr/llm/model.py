@@ -3,7 +3,7 @@
 import json
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -110,7 +110,7 @@ class LanguageModel:
         self._unjournalled.clear()
 
     def _answer(self, requests: Sequence[Request], subjects: Sequence[str], parse: Callable[[Any], Any]) -> list[Any]:
-        keys = [content_key(self._identity, asdict(request)) for request in requests]
+        keys = [content_key(self._identity, request) for request in requests]
         stored = self.journal.get(keys) if self.journal else {}
         stored |= self._cache.get(key for key in keys if key not in stored)
         answers = {key: json.loads(value) for key, value in stored.items()}

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 from typing import Any
 
 from gclr.llm.model import Exchange
@@ -14,7 +13,7 @@ TRANSCRIPT = "prompts.jsonl"
 
 
 def transcript_bytes(history: Iterable[Exchange]) -> bytes:
-    return "".join(json.dumps(asdict(exchange)) + "\n" for exchange in history).encode()
+    return "".join(json.dumps(exchange, default=vars) + "\n" for exchange in history).encode()
 
 
 def read_transcript(path: Location) -> Iterator[Exchange]:

@@ -23,6 +23,17 @@ PRIVATE_ENVIRONMENT = {
     "RAY_AUTH_MODE": "token",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
+# Nobody reads a private Ray's metrics or events, and its polling takes the cores from an engine on the CPU.
+_QUIET_ENVIRONMENT = {
+    "RAY_enable_metrics_collection": "0",
+    "RAY_prestart_worker_first_driver": "0",  # such workers lack our runtime environment, and would only idle
+    "RAY_enable_timeline": "0",
+    "RAY_event_stats": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_raylet_report_resources_period_milliseconds": "500",
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.5",
+    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "60000",
+}
 # Ray keeps its token for the life of the process, so every embedded Ray of this process shares one.
 _TOKEN = secrets.token_hex(32)
 _MARK = "GCLR_EMBEDDED_RAY"
@@ -33,10 +44,10 @@ def embedded_ray(worker_environment: Mapping[str, str]) -> Iterator[None]:
     # Under /tmp because socket paths must be short, and a Mac's own temporary folder is not.
     with (
         tempfile.TemporaryDirectory(prefix="gclr-", dir="/tmp", ignore_cleanup_errors=True) as scratch,
-        environment({**PRIVATE_ENVIRONMENT, "RAY_AUTH_TOKEN": _TOKEN, "RAY_TMPDIR": scratch}),
+        environment({**PRIVATE_ENVIRONMENT, **_QUIET_ENVIRONMENT, "RAY_AUTH_TOKEN": _TOKEN, "RAY_TMPDIR": scratch}),
     ):
         import ray
-        from ray._private import ray_constants, worker
+        from ray._private import node, ray_constants, worker
         from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         # Ray asks the clouds' metadata addresses where it runs, unless it finds this file in its home folder.
@@ -48,7 +59,7 @@ def embedded_ray(worker_environment: Mapping[str, str]) -> Iterator[None]:
         # Ray prints its retries even with log_to_driver off. Failures that matter reach us as exceptions.
         with loopback, mock.patch.object(worker, "print_to_stdstream", lambda *_, **__: None):
             try:
-                with environment({"HOME": scratch, _MARK: scratch}):
+                with environment({"HOME": scratch, _MARK: scratch}), mock.patch.object(node.Node, "start_log_monitor"):
                     ray.init(
                         address="local",
                         include_dashboard=False,

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +15,8 @@ import pyarrow.parquet as pq
 from gclr.errors import GclrError, first_line
 
 _CALLS_PER_ACTOR = 16
+# Ray Data looks at its tasks ten times a second, at a cost to an engine on the same cores. With a queue, it need not.
+_QUEUED_ROUNDS, _LOOK_EVERY_SECONDS = 4, 0.5
 
 
 class _Apply:
@@ -41,6 +44,7 @@ def stream_row_groups(
     The actors do little but wait. They stay on the driver's node, where the cache is, and keep no GPU node up.
     """
     import ray.data
+    from ray.data._internal.execution import streaming_executor_state
 
     from gclr.runtime.placement import beside_the_driver
 
@@ -49,7 +53,7 @@ def stream_row_groups(
     each = math.ceil(at_once / actors)
     pool = ray.data.ActorPoolStrategy(
         size=actors,
-        max_tasks_in_flight_per_actor=each,
+        max_tasks_in_flight_per_actor=_QUEUED_ROUNDS * each,
         max_concurrent_calls_per_actor=each,
         enable_true_multi_threading=True,
     )
@@ -68,11 +72,12 @@ def stream_row_groups(
         label_selector=beside_the_driver(),
     )
     try:
-        for block in reports.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-            for report in pa.table(block).to_pylist():
-                if "error" in report:
-                    raise GclrError(report["error"])
-                yield report
+        with mock.patch.object(streaming_executor_state, "WAIT_FOR_TASK_COMPLETION_TIMEOUT_S", _LOOK_EVERY_SECONDS):
+            for block in reports.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+                for report in pa.table(block).to_pylist():
+                    if "error" in report:
+                        raise GclrError(report["error"])
+                    yield report
     except ray.exceptions.RayError as error:
         raise GclrError(f"The stream failed: {first_line(error)}") from error
 

@@ -122,6 +122,21 @@ def test_workers_go_from_none_to_two_and_back_and_a_sharded_engine_gets_its_gpus
     until(lambda: not ray_cluster.held() and not ray_cluster.workers(), "the workers to go")
 
 
+def test_the_gpu_hours_benchmark_counts_every_shard(ray_cluster, log, store):
+    put_graph(store, 240)
+    put_codebook(store)
+    line = re.search(r"^ray job submit .* benchmarks.gpu_hours ", (ROOT / "docs/speed.md").read_text(), re.M)[0]
+    options = [store / "graph", "--codebook", store / "learn/codebook.yaml", "--model", SMALL_MODEL]
+    words = [*shlex.split(line), *map(str, options), "--tensor-parallel", "2"]
+    job = subprocess.run(words, cwd=ROOT, env=ray_cluster.environment, capture_output=True, text=True, timeout=400)
+
+    assert job.returncode == 0, job.stdout + job.stderr
+    figures = dict(re.findall(r"^\| (.*) \| (.*) \|$", job.stdout, re.M))
+    assert (figures["GPUs"], figures["Nodes asked"], len(log.of("prompt"))) == ("2", "720", 720)
+    hours = 2 * 1e6 / float(figures["Nodes a second, steady state"]) / 3600
+    assert float(figures["GPU-hours per million nodes asked"]) == pytest.approx(hours, rel=0.02)
+
+
 def test_a_job_outlives_its_engine_and_its_nodes(ray_cluster, log, store):
     nodes = put_graph(store, 400)
     put_codebook(store)
