@@ -3,10 +3,14 @@
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from gclr.clustering.gnn.registry import network_class
 from gclr.clustering.gnn.start import GnnStart
@@ -70,6 +74,20 @@ def trained(views, method, cluster_count, epochs, seed, batch_nodes):
 
 def classes_of(graph):
     return np.unique(graph.given_labels, return_inverse=True)[1]
+
+
+@contextmanager
+def interrupted_after(renames):
+    """Ctrl-C, once that many files have been put in place."""
+    rename, allowed = Path.replace, iter(range(renames))
+
+    def dying_rename(source, target):
+        if next(allowed, None) is None:
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    with mock.patch.object(Path, "replace", dying_rename), pytest.raises(KeyboardInterrupt):
+        yield
 
 
 def run_gclr(*arguments, **options):

@@ -1,7 +1,6 @@
 """Renaming, merging, splitting, a person's answers, and new documents, on finished runs of each command."""
 
 import csv
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import pytest
 import gclr
 from benchmarks.generated import planted_graph
 from gclr.codebook import read_codebook
-from tests.helpers import TOPICS, tables_of, topic_tables
+from tests.helpers import TOPICS, interrupted_after, tables_of, topic_tables
 
 NODES, EDGES = topic_tables()
 OFFLINE = {"encoder": "tfidf", "model": "none"}
@@ -160,18 +159,10 @@ def test_a_run_on_embeddings_needs_them_for_new_documents(tmp_path):
 
 @pytest.mark.parametrize("renames_allowed", range(6))
 @pytest.mark.parametrize("then", ["explain", "repeat"])
-def test_a_correction_that_is_cut_short_loses_no_earlier_one(tmp_path, monkeypatch, renames_allowed, then):
+def test_a_correction_that_is_cut_short_loses_no_earlier_one(tmp_path, renames_allowed, then):
     folder = COMMANDS["label"](tmp_path / "run").folder
     gclr.rename(folder, "football", "Soccer")
-    rename, allowed = Path.replace, iter(range(renames_allowed))
-
-    def dying_rename(source, target):
-        if next(allowed, None) is None:
-            raise KeyboardInterrupt
-        return rename(source, target)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Path, "replace", dying_rename)
+    with interrupted_after(renames_allowed):
         gclr.rename(folder, "baking", "Bread")
     if then == "explain":
         assert gclr.explain(folder, "000").label == "Soccer"

@@ -1,9 +1,8 @@
-from pathlib import Path
-
 import pytest
 
 from gclr import GclrError
 from gclr.runs import SUMMARY, RunFolder
+from tests.helpers import interrupted_after
 
 NAMES = ("first.txt", "second.txt")
 
@@ -51,17 +50,9 @@ def test_a_file_under_our_name_is_never_replaced(tmp_path, earlier_run):
 
 
 @pytest.mark.parametrize("renames_allowed", range(5))
-def test_a_crash_never_leaves_a_summary_over_mixed_files(tmp_path, monkeypatch, renames_allowed):
+def test_a_crash_never_leaves_a_summary_over_mixed_files(tmp_path, renames_allowed):
     write(tmp_path, "a")
-    rename, allowed = Path.replace, iter(range(renames_allowed))
-
-    def dying_rename(source, target):
-        if next(allowed, None) is None:
-            raise KeyboardInterrupt
-        return rename(source, target)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Path, "replace", dying_rename)
+    with interrupted_after(renames_allowed):
         write(tmp_path, "b", overwrite=True)
     assert SUMMARY not in contents(tmp_path) or len(set(contents(tmp_path).values())) == 1
     write(tmp_path, "b", overwrite=True)

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
-import transformers
 
 from benchmarks.speed.questions import label_questions, shuffled, spec_of
 from benchmarks.speed.sides import Figures
 from gclr.hardware import best_device
-from gclr.llm.spec import load_backend
 from gclr.llm.tokens import PromptEncoder
+from gclr.llm.transformers_backend import TransformersBackend
 from gclr.runtime.engine_pool import prompts_per_call
 
 _PEAK_SIDES = (1024, 2048, 4096)
@@ -20,11 +19,8 @@ _PEAK_SIDES = (1024, 2048, 4096)
 
 def both_sides(model: str | None, folder: str, repeats: int, nodes: int) -> Figures:
     spec, (graph, order) = spec_of(model, "transformers"), shuffled(folder)
-    backend, encoder, size = load_backend(spec), PromptEncoder.of(spec), prompts_per_call(spec)
-    plain: Any = transformers.AutoModelForCausalLM.from_pretrained(
-        spec.name, revision=spec.hub_revision, dtype=spec.dtype
-    )
-    plain.to(best_device())
+    backend, encoder, size = TransformersBackend(spec), PromptEncoder.of(spec), prompts_per_call(spec)
+    plain: Any = backend.model
     multiplied = plain.base_model.num_parameters(exclude_embeddings=True)
     figures: Figures = {"ours": [], "plain": [], "peak": _peak(plain.dtype), "dtype": str(plain.dtype)}
     for batch in np.split(order[: (repeats + 1) * nodes], repeats + 1):

@@ -66,14 +66,8 @@ def sweep(setting: Setting) -> Iterator[Finding]:
 def warm(setting: Setting) -> Iterator[Finding]:
     """Into a new folder each time, so that only the cache helps. With a trust above 0, there is an ensemble."""
     graph = setting.prepared(setting.cora)
-    command = [
-        "cluster",
-        graph.text,
-        "-k",
-        graph.classes,
-        "--set=trust=0.3",
-        *["--model", setting.model] * bool(setting.model),
-    ]
+    model = ["--model", setting.model] if setting.model else []
+    command = ["cluster", graph.text, "-k", graph.classes, "--set=trust=0.3", *model]
     _run(setting, *command)
     ours, theirs = setting.in_turn(
         lambda _: _run(setting, *command), lambda _: setting.ours("empty_ray:start_and_stop")

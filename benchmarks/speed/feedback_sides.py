@@ -57,21 +57,18 @@ def all_sides(model: str | None, folder: str, repeats: int, nodes: int, single_n
 
         def papers_way(asked: np.ndarray) -> np.ndarray:
             """The title comes first and must be one of the list, so a reply that is cut off still counts."""
-            texts = loop.run(
-                _write_all(backend, [_request(text, codebook, characters) for text in graph.texts(asked)], replies)
-            )
+            requests = [_request(text, codebook, characters) for text in graph.texts(asked)]
+            texts = loop.run(_write_all(backend, requests, replies))
             return np.array([codebook.names.index(json.loads(re.findall(r'"[^"]*"', text)[1])) for text in texts])
 
         def measure(side: Callable[[np.ndarray], np.ndarray], asked: np.ndarray, at_once: int) -> Figures:
             replies.clear()
             started = time.perf_counter()
             said = np.concatenate([side(asked[first : first + at_once]) for first in range(0, len(asked), at_once)])
+            seconds = time.perf_counter() - started
             counts = ("prompt_tokens", "prefix_cached_tokens", "output_tokens")
             tokens = {name: sum(getattr(reply, name) for reply in replies) / len(asked) for name in counts}
-            return {
-                "rate": len(asked) / (time.perf_counter() - started),
-                "right": (said == truth[asked]).mean(),
-            } | tokens
+            return {"rate": len(asked) / seconds, "right": (said == truth[asked]).mean(), **tokens}
 
         ours(order[-8:])
         papers_way(order[-2:])

@@ -34,7 +34,7 @@ class TransformersBackend:
         model = transformers.AutoModelForCausalLM.from_pretrained(
             spec.name, revision=spec.hub_revision, dtype=spec.dtype
         )
-        self._model = model.to(best_device()).eval()
+        self.model = model.to(best_device()).eval()
         config = model.config.get_text_config()
         if others := set(getattr(config, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}:
             raise GclrError(f"its {min(others)} layers have no KV cache to share; use the vllm back end")
@@ -72,14 +72,14 @@ class TransformersBackend:
         return [replies[row] for row in range(len(requests))]
 
     def _choose(self, choices: Sequence[Choice]) -> Iterator[Reply]:
-        if not can_pack(self._model):
-            yield from (_scored(choice, score_plainly(self._model, choice), 0) for choice in choices)
+        if not can_pack(self.model):
+            yield from (_scored(choice, score_plainly(self.model, choice), 0) for choice in choices)
             return
         shared = shared_prefix([tokens[:-1] for tokens, _ in choices])
-        most_tokens = _CPU_PACK_TOKENS if self._model.device.type == "cpu" else _GPU_PACK_TOKENS
+        most_tokens = _CPU_PACK_TOKENS if self.model.device.type == "cpu" else _GPU_PACK_TOKENS
         for pack in packs(choices, len(shared), most_tokens):
             cache, reused = self._having_read(shared)
-            for row, (choice, scores) in enumerate(zip(pack, score_pack(self._model, cache, pack), strict=True)):
+            for row, (choice, scores) in enumerate(zip(pack, score_pack(self.model, cache, pack), strict=True)):
                 yield _scored(choice, scores, len(shared) if row else reused)
 
     def _write(self, writings: Sequence[tuple[list[int], Write]], shared: list[int]) -> list[Reply]:
@@ -87,7 +87,7 @@ class TransformersBackend:
         active = list(writers)
         cache, reused = self._having_read(shared)
         cache.batch_repeat_interleave(len(writers))
-        batch = _Batch(self._model, cache, torch.ones(len(writers), len(shared)))
+        batch = _Batch(self.model, cache, torch.ones(len(writers), len(shared)))
         unread = [tokens[len(shared) :] for tokens, _ in writings]
         while active:
             logits = batch.feed(unread).cpu()
@@ -105,7 +105,7 @@ class TransformersBackend:
         """A cache of these tokens for the caller to use up, and how many of them did not have to be computed."""
         reused = len(shared)
         if self._prefix is None or self._prefix[0] != shared:
-            first = _Batch(self._model, transformers.DynamicCache(), torch.ones(1, 0))
+            first = _Batch(self.model, transformers.DynamicCache(), torch.ones(1, 0))
             if shared:
                 first.feed([shared])
             self._prefix, reused = (shared, first.cache), 0
@@ -118,16 +118,16 @@ class _Batch:
     def __init__(
         self, model: transformers.PreTrainedModel, cache: transformers.DynamicCache, mask: torch.Tensor
     ) -> None:
-        self._model, self.cache, self._mask = model, cache, mask.to(model.device, torch.long)
+        self.model, self.cache, self._mask = model, cache, mask.to(model.device, torch.long)
 
     def feed(self, rows: Sequence[list[int]]) -> torch.Tensor:
         """Read more tokens in each row, and return the logits of the next one."""
         width = max(map(len, rows))
-        tokens = torch.tensor([[0] * (width - len(row)) + row for row in rows], device=self._model.device)
-        real = torch.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows], device=self._model.device)
+        tokens = torch.tensor([[0] * (width - len(row)) + row for row in rows], device=self.model.device)
+        real = torch.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows], device=self.model.device)
         self._mask = torch.cat([self._mask, real], dim=1)
         positions = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -width:]
-        output = self._model(
+        output = self.model(
             input_ids=tokens,
             attention_mask=self._mask,
             position_ids=positions,
@@ -138,7 +138,7 @@ class _Batch:
         return output.logits[:, -1].float()
 
     def keep(self, rows: list[int]) -> None:
-        kept = torch.tensor(rows, dtype=torch.long, device=self._model.device)
+        kept = torch.tensor(rows, dtype=torch.long, device=self.model.device)
         self.cache.batch_select_indices(kept)
         self._mask = self._mask[kept]
 

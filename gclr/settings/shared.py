@@ -48,7 +48,7 @@ class ModelSettings(StrictModel):
         None, description="Unset: vLLM on GPUs where it is installed, else transformers."
     )
     device: Literal["auto", "cpu", "gpu"] = Field(
-        "auto", description="Whether workers get GPUs. Say `gpu` on a cluster whose GPU workers start from zero."
+        "auto", description="Whether GPUs are used. Say `gpu` on a cluster whose GPU workers start from zero."
     )
     dtype: Literal["float32", "bfloat16", "float16"] | None = Field(
         None, description="The model's number format. Unset: the fastest on this hardware."

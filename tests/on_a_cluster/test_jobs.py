@@ -125,7 +125,7 @@ def test_workers_go_from_none_to_two_and_back_and_a_sharded_engine_gets_its_gpus
 def test_the_gpu_hours_benchmark_counts_every_shard(ray_cluster, log, store):
     put_graph(store, 240)
     put_codebook(store)
-    line = re.search(r"^ray job submit .* benchmarks.gpu_hours ", (ROOT / "docs/speed.md").read_text(), re.M)[0]
+    line = re.search(r"^ray job submit .* benchmarks.gpu_hours ", (ROOT / "docs/benchmarks.md").read_text(), re.M)[0]
     options = [store / "graph", "--codebook", store / "learn/codebook.yaml", "--model", SMALL_MODEL]
     words = [*shlex.split(line), *map(str, options), "--tensor-parallel", "2"]
     job = subprocess.run(words, cwd=ROOT, env=ray_cluster.environment, capture_output=True, text=True, timeout=400)

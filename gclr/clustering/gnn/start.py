@@ -81,6 +81,6 @@ def _weights(network: ClusterNetwork) -> Weights:
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
     """Leaves the caller's random state as it was."""
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if sparse_device().type == "cuda" else []):
         torch.manual_seed(seed)
         yield
