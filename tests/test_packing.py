@@ -59,8 +59,11 @@ def test_a_pack_scores_as_each_prompt_does_alone(kind, shared):
 
 
 @pytest.mark.parametrize("kind", ["bloom", "mpt"])
-def test_models_that_ignore_positions_are_not_packed(kind):
-    assert not can_pack(tiny_model(kind, **SIZES))
+def test_models_that_ignore_positions_are_scored_plainly(kind):
+    model = tiny_model(kind, **SIZES)
+    assert not can_pack(model)
+    expected = model(torch.tensor([[4, 5, 1]])).logits[0, -1, [2, 3]].tolist()
+    assert score_plainly(model, ([4, 5], OptionTree([[0], [1, 2], [1, 3]])))[1,] == pytest.approx(expected, abs=1e-5)
 
 
 def test_packs_keep_the_order_and_give_a_long_prompt_its_own():

@@ -76,8 +76,9 @@ def score_pack(
 def score_plainly(model: transformers.PreTrainedModel, choice: Choice) -> ForkScores:
     """One whole forward pass a fork."""
     tokens, tree = choice
+    rows = {path: torch.tensor([[*tokens, *path]], device=model.device) for path in tree.forks}
     return {
-        path: model(torch.tensor([[*tokens, *path]], device=model.device)).logits[0, -1, ids].float().tolist()
+        path: model(rows[path], logits_to_keep=1).logits[0, -1, ids].float().tolist()
         for path, ids in tree.forks.items()
     }
 
