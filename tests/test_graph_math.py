@@ -79,6 +79,13 @@ def test_nearest_neighbours_match_scikit_learn_and_cells_keep_most_of_them(monke
     assert (diffusion.nearest_neighbours(points, 5).toarray() > 0)[exact].mean() > 0.9
 
 
+@pytest.mark.parametrize(("size", "count"), [(2, 5), (7, 5), (33, 1), (97, 5), (301, 3)])
+def test_nearest_neighbours_are_exact_at_any_size(size, count):
+    points = np.random.default_rng(size).standard_normal((size, 6)).astype(np.float32)
+    one_way = kneighbors_graph(points, min(count, size - 1), metric="cosine").toarray() > 0
+    np.testing.assert_array_equal(diffusion.nearest_neighbours(points, count).toarray() > 0, one_way | one_way.T)
+
+
 def test_cells_split_even_identical_points():
     parts = cells(np.ones((50, 2), np.float32), 8)
     assert max(map(len, parts)) <= 8

@@ -16,8 +16,7 @@ ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_CHARACTERS = 8000  # far beyond what encoders read; spares tokenising whole books
 _BYTES_PER_SHARE, _BYTES_PER_VECTOR = 2**28, 2000
-_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 1536, 16_384  # on a CPU, a larger batch outgrows its caches and is slower
-_CHARACTERS_PER_TOKEN = 4
+_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 768, 16_384  # on a CPU, a larger batch outgrows its caches and is slower
 
 
 @dataclass(frozen=True)
@@ -52,13 +51,26 @@ class SentenceEncoder:
         )
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
-        """Best given texts of like length."""
-        tokens = min(max(map(len, texts)) // _CHARACTERS_PER_TOKEN + 2, self._model.max_seq_length or _CPU_BATCH_TOKENS)
-        batch_size = max(1, (_CPU_BATCH_TOKENS if self._model.device.type == "cpu" else _GPU_BATCH_TOKENS) // tokens)
-        vectors = self._model.encode(
-            list(texts), batch_size=batch_size, convert_to_tensor=True, show_progress_bar=False
-        )
-        return vectors.float().cpu().numpy()
+        """The library would batch by characters, which leaves a third of a batch of titles as padding."""
+        model = self._model
+        lengths = np.minimum([len(model.tokenizer.encode(text)) for text in texts], model.max_seq_length or np.inf)
+        batches = _batches(lengths, _CPU_BATCH_TOKENS if model.device.type == "cpu" else _GPU_BATCH_TOKENS)
+        vectors = [
+            model.encode(
+                [texts[at] for at in batch], batch_size=len(batch), convert_to_tensor=True, show_progress_bar=False
+            )
+            for batch in batches
+        ]
+        return torch.cat(vectors).float().cpu().numpy()[np.argsort(np.concatenate(batches))]
+
+
+def _batches(lengths: np.ndarray, most_tokens: int) -> list[np.ndarray]:
+    """Positions of like length, longest first."""
+    waiting, batches = np.argsort(-lengths, kind="stable"), []
+    while len(waiting):
+        batch, waiting = np.split(waiting, [max(1, int(most_tokens // max(lengths[waiting[0]], 1)))])
+        batches.append(batch)
+    return batches
 
 
 def embed(

@@ -23,12 +23,14 @@ def kmeans(points: np.ndarray, count: int, seed: int, max_steps: int = 100) -> t
     sample = points
     if len(points) > sample_size:
         sample = points[np.random.default_rng(seed).choice(len(points), sample_size, replace=False)]
+    # The seeding computes in float64, and would convert the points again for every centre.
+    first = sample[kmeans_plusplus(sample.astype(np.float64), count, random_state=seed)[1]]
     if sparse_device().type == "cuda":
-        centres = lloyd(tensor(sample), tensor(kmeans_plusplus(sample, count, random_state=seed)[0]), max_steps)
+        centres = lloyd(tensor(sample), tensor(first), max_steps)
         return centres.numpy(force=True), _nearest(tensor(points), centres).numpy(force=True)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct points than centres: some stay empty
-        model = KMeans(count, n_init=1, max_iter=max_steps, random_state=seed).fit(sample)
+        model = KMeans(count, init=first, max_iter=max_steps).fit(sample)
     return model.cluster_centers_, model.predict(points)
 
 

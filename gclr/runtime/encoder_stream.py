@@ -12,7 +12,8 @@ from gclr.progress import Progress
 from gclr.runtime.part_stream import quieten_ray_data
 from gclr.runtime.ray_cluster import RayCluster, hide_gpus, use_all_cores
 
-_TEXTS_PER_BLOCK = 256
+# Short texts come in larger blocks, in which more of them have the same length and need no padding.
+_CHARACTERS_PER_BLOCK, _TEXTS_PER_BLOCK = 2**17, (256, 2048)
 
 
 class _EncodeBlock:
@@ -46,7 +47,8 @@ def encode_texts(
 
     quieten_ray_data()
     table = pa.table({"position": np.arange(len(texts)), "text": pa.array(texts, pa.large_string())})
-    blocks = [table.slice(at, _TEXTS_PER_BLOCK) for at in range(0, len(table), _TEXTS_PER_BLOCK)]
+    size = int(np.clip(_CHARACTERS_PER_BLOCK * len(texts) / max(sum(map(len, texts)), 1), *_TEXTS_PER_BLOCK))
+    blocks = [table.slice(at, size) for at in range(0, len(table), size)]
     # On one machine, one encoder on all cores is as fast as one a core, and loads once.
     whole_machine = not on_gpu and not ray_cluster.attached
     most = max(ray_cluster.total("GPU" if on_gpu else "CPU"), max_replicas)
@@ -56,7 +58,7 @@ def encode_texts(
     vectors = ray.data.from_arrow(blocks).map_batches(
         _EncodeBlock,
         fn_constructor_args=(spec, on_gpu, whole_machine),
-        batch_size=_TEXTS_PER_BLOCK,
+        batch_size=size,
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=workers),
         num_cpus=1,
         num_gpus=int(on_gpu),

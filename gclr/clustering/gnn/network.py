@@ -1,6 +1,7 @@
 """What a clustering network must provide, and what it is given."""
 
 import sys
+import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 
 from gclr.clustering.gnn.products import trace
 from gclr.clustering.gnn.sampling import NODES_PER_ROOT, with_surroundings
-from gclr.graph.diffusion import normalised, sparse_tensor
+from gclr.graph.diffusion import normalised
 from gclr.graph.linalg import tensor
 
 
@@ -49,12 +50,12 @@ class GraphTensors:
     @cached_property
     def adjacency(self) -> Tensor:
         """[N, N] sparse CSR, symmetric, without self-loops."""
-        return sparse_tensor(self.links)
+        return _sparse_tensor(self.links)
 
     @cached_property
     def normalised(self) -> Tensor:
         """Â, sparse CSR: pass it to GCNConv(normalize=False)."""
-        return sparse_tensor(normalised(self.links))
+        return _sparse_tensor(normalised(self.links))
 
     @cached_property
     def degree(self) -> Tensor:
@@ -104,3 +105,10 @@ class ClusterNetwork(nn.Module):
 def _random() -> np.random.Generator:
     """Drawn from torch's generator, which the caller has seeded."""
     return np.random.default_rng(int(torch.randint(2**62, ())))
+
+
+def _sparse_tensor(matrix: sp.csr_array) -> torch.Tensor:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse (CSR|invariant)")
+        rows, columns = (tensor(part.astype(np.int64, copy=False)) for part in (matrix.indptr, matrix.indices))
+        return torch.sparse_csr_tensor(rows, columns, tensor(matrix.data.astype(np.float32, copy=False)), matrix.shape)
