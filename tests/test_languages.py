@@ -43,4 +43,5 @@ def test_mixed_text_groups_by_topic_and_equal_texts_are_encoded_once(shared_ray,
     assert normalized_mutual_info_score(twice.label, clusters) > 0.75
     assert result.summary["features"]["encoded"] == len(MIXED)
     french = pd.DataFrame({"id": ["fr"], "text": ["Le gardien de but a arrêté un penalty."]})
-    assert gclr.assign(tmp_path / "run", french).cluster[0] == clusters[6]
+    joined = clusters.to_numpy() == gclr.assign(tmp_path / "run", french).cluster[0]
+    assert set(twice.label[joined]) == {MIXED.label[6]}  # with K chosen, a topic may have several clusters
