@@ -5,6 +5,8 @@ import importlib.util
 import platform
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import joblib
@@ -12,11 +14,11 @@ import torch
 
 from benchmarks.harness import print_header, print_row
 from benchmarks.speed import commands, graphs, models
-from benchmarks.speed.results import TITLES, Comparison
+from benchmarks.speed.results import TITLES, Comparison, Finding
 from benchmarks.speed.setting import Setting
 from benchmarks.speed.sides import CHECKOUT
 
-_CASES = {
+_CASES: dict[str, Callable[[Setting], Iterator[Finding]]] = {
     "feedback": models.feedback,
     "stream": models.stream,
     "rounds": models.rounds,
@@ -26,9 +28,10 @@ _CASES = {
     "sweep": commands.sweep,
     "warm": commands.warm,
     "replicas": models.replicas,
-    "bertopic": commands.beside_bertopic,
+    "bertopic": partial(commands.beside_bertopic, compiled=False),
+    "bertopic-compiled": partial(commands.beside_bertopic, compiled=True),
 }
-_NEED_PEERS, _NEED_VLLM = {"start", "epoch", "bertopic"}, {"feedback", "stream", "rounds"}
+_NEED_PEERS, _NEED_VLLM = {"start", "epoch", "bertopic", "bertopic-compiled"}, {"feedback", "stream", "rounds"}
 
 
 def main() -> None:

@@ -10,8 +10,8 @@ from pathlib import Path
 import yaml
 
 from benchmarks.speed.results import Comparison, Finding, column, qualities
-from benchmarks.speed.setting import Setting
-from benchmarks.speed.sides import Figures
+from benchmarks.speed.setting import ENVIRONMENT, Setting
+from benchmarks.speed.sides import Figures, run_side
 
 _GRID: dict[str, list[float]] = {
     "alpha": [0.1, 0.3, 0.5, 0.7, 0.9],
@@ -22,23 +22,32 @@ _GRID: dict[str, list[float]] = {
 _RUNS_TIMED = 3
 
 
-def beside_bertopic(setting: Setting) -> Iterator[Finding]:
+def beside_bertopic(setting: Setting, compiled: bool) -> Iterator[Finding]:
+    """BERTopic's UMAP compiles itself on first use, and numba keeps the result. Cold, that cache is empty too."""
+
     def ours(folder: Path, count: int, seed: int) -> Figures:
         with tempfile.TemporaryDirectory() as empty_cache:
             return _run(setting, "cluster", folder, "-k", count, "--model", "none", "--seed", seed, cache=empty_cache)
 
     def theirs(folder: Path, count: int, _: int) -> Figures:
-        return setting.peer("bertopic_side:named_clusters", folder=folder, count=count)
+        with tempfile.TemporaryDirectory() as empty_cache:
+            environment = ENVIRONMENT | ({} if compiled else {"NUMBA_CACHE_DIR": empty_cache})
+            return run_side(
+                setting.peers_python, "bertopic_side:named_clusters", environment, folder=folder, count=count
+            )
 
     for name, source in (("cora", setting.cora), ("arxiv-titles", setting.arxiv_titles)):
         if source is None:
             continue
         graph = setting.prepared(source)
+        if compiled:
+            theirs(graph.embedded, graph.classes, 0)
         for form, folder, target in (("Text", graph.text, 1.5), ("Embeddings", graph.embedded, 2)):
             sides = setting.in_turn(partial(ours, folder, graph.classes), partial(theirs, folder, graph.classes))
             times = column(sides[0], "process_seconds"), column(sides[1], "process_seconds")
             work = f"{form} to named clusters, {name}"
-            yield Comparison(work, "BERTopic with k-means", "s", *times, target, qualities("NMI", "nmi", *sides))
+            against = "BERTopic, compiled before" if compiled else "BERTopic, cold"
+            yield Comparison(work, against, "s", *times, target, qualities("NMI", "nmi", *sides))
 
 
 def sweep(setting: Setting) -> Iterator[Finding]:
