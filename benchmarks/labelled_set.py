@@ -1,0 +1,74 @@
+"""A graph in which every node has a label, and runs on it that never see those labels."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness import workbench
+from gclr.feedback.answer_table import AnswerTable
+from gclr.feedback.finetune import fine_tune
+from gclr.graph.readers import load_graph
+from gclr.settings import ClusterSettings, LabelSettings
+from gclr.workflows import cluster_output, label_output
+from gclr.workflows.cluster_run import ClusterRun
+from gclr.workflows.engines import cache_folder
+from gclr.workflows.label_run import LabelRun
+from gclr.workflows.workbench import Workbench
+
+_RECORDED = "-answers.csv"
+
+
+class LabelledSet:
+    """`best_answers` are those of `strong-answers.csv` if there is one, and else the true labels."""
+
+    def __init__(self, bench: Workbench, folder: Path) -> None:
+        self.bench, self.truth = bench, np.array(bench.graph.given_labels, object)
+        self.names = np.unique(self.truth)
+        self.weaker_answers = {
+            file.name.removesuffix(_RECORDED): _recorded(file, bench.graph.ids)
+            for file in sorted(folder.glob(f"*{_RECORDED}"))
+        }
+        self.best_answers = self.weaker_answers.pop("strong", self.truth)
+
+    def label(
+        self, seed: int, said: np.ndarray | None = None, given: np.ndarray | None = None, **chosen: Any
+    ) -> pd.DataFrame:
+        """The assignments. `said` is an answer for each node, and the nodes in `given` show their true labels."""
+        shown = None if given is None else np.where(np.isin(np.arange(len(self.truth)), given), self.truth, None)
+        self.bench.graph = replace(self.bench.graph, given_labels=None if shown is None else shown.tolist())
+        defaults = {"codebook": self.names.tolist(), "model": "none", "seed": seed}
+        run = LabelRun(self.bench, LabelSettings(**defaults | chosen))
+        run.table = None if said is None else _table(said)
+        with tempfile.TemporaryDirectory() as work:
+            asking = run.ask(Path(work))
+        return label_output.collect(run, asking, run.decide(asking), None).assignments
+
+    def cluster(self, seed: int, said: np.ndarray | None = None, **chosen: Any) -> pd.DataFrame:
+        run = ClusterRun(self.bench, ClusterSettings(k=len(self.names), model="none", seed=seed, **chosen))
+        run.table = None if said is None else _table(said)
+        refinement = run.refinement
+        while run.rounds_left:
+            run.ask()
+            refinement.learn([fine_tune(*refinement.course(), member) for member in refinement.members])
+        return cluster_output.collect(run, None).assignments
+
+
+@contextmanager
+def open_set(folder: Path, name: str) -> Iterator[LabelledSet]:
+    source = folder / name if (folder / name).is_dir() else name
+    with workbench(load_graph(source, cache=cache_folder(None))) as bench:
+        yield LabelledSet(bench, folder / name)
+
+
+def _recorded(file: Path, ids: list[str]) -> np.ndarray:
+    return pd.read_csv(file, dtype=str).set_index("id").label.reindex(ids).to_numpy(object, na_value=None)
+
+
+def _table(said: np.ndarray) -> AnswerTable:
+    return AnswerTable({node: label for node, label in enumerate(said) if label is not None})
