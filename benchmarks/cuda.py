@@ -17,20 +17,20 @@ from benchmarks.harness import print_header, print_row
 from gclr.clustering.diffusion_start import DiffusionStart
 from gclr.clustering.gnn.registry import network_class
 from gclr.clustering.gnn.start import GnnStart
-from gclr.feedback.answers import Answers
+from gclr.evidence.table import Evidence
 from gclr.feedback.ensemble import Member
 from gclr.feedback.finetune import Lesson, Start, fine_tune
-from gclr.graph.diffusion import diffuse
-from gclr.graph.features import Featuriser
 from gclr.graph.graph import Graph
-from gclr.graph.kmeans import kmeans
-from gclr.graph.linalg import row_sample
-from gclr.graph.views import build_views
 from gclr.hardware import without_cuda
 from gclr.llm.prompt import Document, Prompt
 from gclr.llm.requests import Choose
 from gclr.llm.spec import load_backend, resolve_spec
 from gclr.settings import BUILT_IN_METHODS, ClusterSettings, ModelSettings
+from gclr.views.diffusion import diffuse
+from gclr.views.features import Featuriser
+from gclr.views.kmeans import kmeans
+from gclr.views.linalg import row_sample
+from gclr.views.views import build_views
 
 _CLASSES, _ANSWERS, _PROMPTS = 10, 1000, 256
 
@@ -63,7 +63,7 @@ def graph_parts(graph: Graph, epochs: int) -> Iterator[Part]:
         return start.beliefs(own, start.weights).best
 
     def tuned(start: Start) -> np.ndarray:
-        answers = Answers.of(asked, classes[asked], label_names=tuple(map(str, range(count))))
+        answers = Evidence.of(asked, classes[asked], label_names=tuple(map(str, range(count))))
         return start.beliefs(views, fine_tune(views, Lesson(start, answers, 0), Member(0.9, 0.1, 0, 0, 0))).best
 
     def trained(method: str) -> np.ndarray:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from gclr.asking.answer_table import AnswerTable
 from gclr.clustering.metrics import all_scores, answer_scores
-from gclr.feedback.answer_table import AnswerTable
 from gclr.feedback.finetune import fine_tune
 from gclr.graph.graph import Graph
 from gclr.progress import Progress

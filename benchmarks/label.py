@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.harness import parser, print_header, print_row, workbench
 from benchmarks.simulated import SIMULATORS
+from gclr.asking.answer_table import AnswerTable
 from gclr.codebook import Codebook, Concept
-from gclr.feedback.answer_table import AnswerTable
 from gclr.graph.readers import load_graph
 from gclr.settings import LabelSettings
 from gclr.workflows.engines import cache_folder

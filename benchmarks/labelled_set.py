@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import workbench
-from gclr.feedback.answer_table import AnswerTable
-from gclr.feedback.finetune import fine_tune
+from gclr.asking.answer_table import AnswerTable
 from gclr.graph.readers import load_graph
 from gclr.settings import ClusterSettings, LabelSettings
 from gclr.workflows import cluster_output, label_output
+from gclr.workflows.cluster import refine
 from gclr.workflows.cluster_run import ClusterRun
 from gclr.workflows.engines import cache_folder
 from gclr.workflows.label_run import LabelRun
@@ -40,22 +40,19 @@ class LabelledSet:
         self, seed: int, said: np.ndarray | None = None, given: np.ndarray | None = None, **chosen: Any
     ) -> pd.DataFrame:
         """The assignments. `said` is an answer for each node, and the nodes in `given` show their true labels."""
-        shown = None if given is None else np.where(np.isin(np.arange(len(self.truth)), given), self.truth, None)
-        self.bench.graph = replace(self.bench.graph, given_labels=None if shown is None else shown.tolist())
+        shown = None if given is None else [label if at in given else None for at, label in enumerate(self.truth)]
+        self.bench.graph = replace(self.bench.graph, given_labels=shown)
         defaults = {"codebook": self.names.tolist(), "model": "none", "seed": seed}
         run = LabelRun(self.bench, LabelSettings(**defaults | chosen))
         run.table = None if said is None else _table(said)
         with tempfile.TemporaryDirectory() as work:
-            asking = run.ask(Path(work))
+            asking = run.ask(Path(work, "answers"))
         return label_output.collect(run, asking, run.decide(asking), None).assignments
 
     def cluster(self, seed: int, said: np.ndarray | None = None, **chosen: Any) -> pd.DataFrame:
         run = ClusterRun(self.bench, ClusterSettings(k=len(self.names), model="none", seed=seed, **chosen))
         run.table = None if said is None else _table(said)
-        refinement = run.refinement
-        while run.rounds_left:
-            run.ask()
-            refinement.learn([fine_tune(*refinement.course(), member) for member in refinement.members])
+        refine(run)
         return cluster_output.collect(run, None).assignments
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks import generated
 from benchmarks.harness import class_count, mean, measure, pair, parser, print_header, print_row, workbench
 from benchmarks.simulated import SIMULATORS
-from gclr.feedback.answer_table import AnswerTable
+from gclr.asking.answer_table import AnswerTable
 from gclr.graph.graph import Graph
 from gclr.graph.readers import load_graph
 from gclr.settings import ClusterSettings

@@ -17,10 +17,11 @@ import filelock
 
 from gclr.bucket_lock import BucketLock
 from gclr.errors import GclrError
+from gclr.method import METHOD
 from gclr.progress import Progress
 from gclr.storage import BucketPath, Location, files_in, remove_folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUMMARY = "summary.json"
 _PACKAGES = ("gclr", "ray", "torch", "torch-geometric", "transformers", "sentence-transformers", "scikit-learn", "vllm")
 _CHUNK_BYTES = 8 * 2**20
@@ -100,7 +101,7 @@ class RunFolder:
         """A place for work that a repeat of the run can resume."""
         if not self.is_resumed:
             remove_folder(self._work)
-            self._save_manifest(self._manifest() | {"work": self.fingerprint})
+            self._save_manifest(self._manifest() | {"work": self.fingerprint, "method_version": METHOD.version})
         return self._work
 
     def write(self, files: Mapping[str, Content], progress: Progress | None = None) -> None:
@@ -118,6 +119,8 @@ class RunFolder:
                 self._remove_former_run(keep=incoming)
             # Old and new hashes both stand while the files change over, so that after a crash all are known as ours.
             manifest = self._manifest()
+            if not self.is_same_run:
+                manifest["method_version"] = METHOD.version
             both = manifest["files"] | {name: manifest["files"].get(name, []) + new for name, new in new_hashes.items()}
             self._save_manifest(manifest | {"fingerprint": self.fingerprint, "files": both, "staged": list(incoming)})
             self._publish_staged()
@@ -169,6 +172,11 @@ class RunFolder:
         if self._overwrite or self.is_resumed:
             return
         if self._manifest()["fingerprint"] is not None or self._has_work():
+            if self._manifest().get("method_version", 1) < METHOD.version:
+                raise GclrError(
+                    f"{self.path} holds a run of an earlier gclr, whose method gave other results. To keep it and any "
+                    "corrections, choose another --out; to replace it, add --overwrite."
+                )
             raise GclrError(
                 f"{self.path} holds a run with other input or settings. Add --overwrite, or choose another --out."
             )

@@ -14,12 +14,12 @@ import pytest
 
 from gclr.clustering.gnn.registry import network_class
 from gclr.clustering.gnn.start import GnnStart
-from gclr.graph.features import Featuriser
 from gclr.graph.readers import load_graph
-from gclr.graph.views import build_views
 from gclr.llm.model import LanguageModel
 from gclr.llm.requests import Choose, Reply
 from gclr.store import Store
+from gclr.views.features import Featuriser
+from gclr.views.views import build_views
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GCLR = [sys.executable, "-m", "gclr"]

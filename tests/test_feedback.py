@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import scipy.stats
 import torch
+from gclr.feedback.trust import leave_one_out
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
@@ -9,17 +10,16 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from benchmarks.generated import planted_graph
 from benchmarks.simulated import SIMULATORS
+from gclr.asking.answer_table import AnswerTable
+from gclr.asking.selection import select_nodes
 from gclr.clustering.diffusion_start import DiffusionStart
 from gclr.clustering.metrics import label_scores
 from gclr.clustering.refinement import Refinement, round_budgets
+from gclr.evidence.beliefs import Beliefs
+from gclr.evidence.table import Evidence, confident
 from gclr.feedback import losses
-from gclr.feedback.answer_table import AnswerTable
-from gclr.feedback.answers import Answers, confident
 from gclr.feedback.ensemble import Member, plan_members
 from gclr.feedback.finetune import Lesson, fine_tune
-from gclr.feedback.selection import select_nodes
-from gclr.feedback.trust import leave_one_out
-from gclr.graph.beliefs import Beliefs
 from gclr.settings import ClusterSettings
 from tests.helpers import classes_of, views_of
 
@@ -101,7 +101,7 @@ def test_losses_match_torch():
 
 
 def test_a_label_that_spans_two_clusters_speaks_for_both():
-    answers = Answers.of(np.arange(7), np.array([0, 0, 0, 0, 0, 1, 1]), label_names=("wide", "narrow"))
+    answers = Evidence.of(np.arange(7), np.array([0, 0, 0, 0, 0, 1, 1]), label_names=("wide", "narrow"))
     meant = answers.clusters_meant(np.array([0, 0, 0, 2, 2, 1, 1]), 4)
     assert meant[[0, 5]].tolist() == [[True, False, True, False], [False, True, False, False]]
 
@@ -159,7 +159,7 @@ def test_filters_and_the_starts_own_loss_change_what_is_learned(fuzzy):
     _, views, start = fuzzy
     clusters = start.beliefs(views, start.weights).best
     nodes = np.flatnonzero(clusters == 0)[:100]
-    answers = Answers.of(nodes, np.repeat([1, 0], [80, 20]), confidence=np.arange(100.0))
+    answers = Evidence.of(nodes, np.repeat([1, 0], [80, 20]), confidence=np.arange(100.0))
 
     def moved(member, **lesson):
         tuned = fine_tune(views, Lesson(start, answers, 0, **lesson), member)

@@ -10,11 +10,11 @@ from sklearn.neighbors import kneighbors_graph
 from torch_geometric.nn import APPNP
 
 from gclr.clustering.metrics import all_scores, answer_scores, conductance, label_scores, modularity
-from gclr.feedback.answers import Answers
+from gclr.evidence.beliefs import Beliefs
+from gclr.evidence.table import Evidence
 from gclr.graph import diffusion
-from gclr.graph.beliefs import Beliefs
-from gclr.graph.kmeans import cells
-from gclr.graph.link_weight import homophily
+from gclr.views.kmeans import cells
+from gclr.views.link_weight import homophily
 
 quick = settings(max_examples=25, derandomize=True, deadline=None)
 
@@ -55,7 +55,7 @@ def test_scores_skip_what_is_missing():
 
 def test_a_models_answers_are_scored_through_the_starts_matching():
     start, labels = np.array([1, 1, 1, 0, 0, 0]), ["a", "a", "b", "b", "b", "b"]
-    answers = Answers.of(np.array([0, 2, 3, 4]), np.array([1, 0, 1, -1]))
+    answers = Evidence.of(np.array([0, 2, 3, 4]), np.array([1, 0, 1, -1]))
     assert answer_scores(answers, start, labels) == {"accuracy": 0.5, "start_accuracy": 0.75}
 
 

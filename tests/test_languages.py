@@ -7,9 +7,9 @@ import pytest
 from sklearn.metrics import normalized_mutual_info_score
 
 import gclr
-from gclr.graph.keywords import distinctive_keywords
-from gclr.graph.language import is_english, with_spaces
 from gclr.graph.readers import load_graph
+from gclr.views.keywords import distinctive_keywords
+from gclr.views.language import is_english, with_spaces
 
 FILE = Path(__file__).parents[1] / "examples" / "three_languages.csv"
 MIXED = pd.read_csv(FILE)

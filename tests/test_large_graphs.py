@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from gclr.labelling.classifier import _Regression, fit_classifier
+from gclr.labelling.evidence import Evidence
+from gclr.labelling.weights import Weights
 from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
@@ -15,15 +18,12 @@ import gclr
 from benchmarks.generated import planted_graph
 from gclr.clustering.gnn.network import GraphTensors
 from gclr.clustering.metrics import label_scores
-from gclr.feedback.answers import Answers
+from gclr.evidence.beliefs import Beliefs
+from gclr.evidence.table import Evidence
 from gclr.feedback.ensemble import Member
 from gclr.feedback.finetune import Lesson, fine_tune
 from gclr.graph import linalg, readers
-from gclr.graph.beliefs import Beliefs
 from gclr.graph.texts import Texts
-from gclr.labelling.classifier import _Regression, fit_classifier
-from gclr.labelling.evidence import Evidence
-from gclr.labelling.weights import Weights
 from tests.helpers import classes_of, tables_of, topic_graph, topic_tables, trained, views_of, write_graph
 
 
@@ -94,7 +94,7 @@ def test_samples_and_cells_find_the_classes_as_the_whole_does(planted, monkeypat
     nodes[["id", "label"]].to_csv(tmp_path / "answers.csv", index=False)
     options = {"k": 4, "encoder": "tfidf", "answers": tmp_path / "answers.csv", "members": 1, "loss": loss}
     whole = gclr.cluster(nodes, edges, **options).summary
-    monkeypatch.setattr("gclr.graph.features._FITTED_TEXTS", 3000)
+    monkeypatch.setattr("gclr.views.features._FITTED_TEXTS", 3000)
     monkeypatch.setattr("gclr.clustering.refinement._TAUGHT_NODES", 900)
     for name in (
         "features._TEXTS_PER_BLOCK",
@@ -119,7 +119,7 @@ def test_a_gnn_learns_from_batches_alone(planted, monkeypatch, method):
     assert label_scores(classes_of(graph), clusters)["nmi"] > 0.7
 
     asked, renumbered = np.arange(0, 4000, 20), (clusters + 1) % 4
-    tuned = fine_tune(views, Lesson(start, Answers.of(asked, renumbered[asked]), 0), Member(1, 0, 0, 99, 0))
+    tuned = fine_tune(views, Lesson(start, Evidence.of(asked, renumbered[asked]), 0), Member(1, 0, 0, 99, 0))
     assert (start.beliefs(views, tuned).best == renumbered).mean() > 0.4  # from none
 
 

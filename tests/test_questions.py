@@ -9,12 +9,12 @@ from gclr.clustering.naming import Namer, complete_codebook
 from gclr.clustering.profiles import Profile, profile_clusters
 from gclr.clustering.questions import Questioner, calls_per_node
 from gclr.codebook import Concept
-from gclr.graph.beliefs import Beliefs
-from gclr.graph.keywords import distinctive_keywords
+from gclr.evidence.beliefs import Beliefs
 from gclr.llm.prompt import Document
 from gclr.llm.requests import Choose
 from gclr.llm.templates import load_templates
 from gclr.settings import ClusterSettings
+from gclr.views.keywords import distinctive_keywords
 from tests.helpers import TOPICS, ScriptedEngine, scripted_model, topic_graph, views_of
 
 GRAPH = topic_graph()

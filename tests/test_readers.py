@@ -10,7 +10,7 @@ import torch
 from torch_geometric.data import Data
 
 from gclr import GclrError
-from gclr.feedback.answer_table import read_answer_table
+from gclr.asking.answer_table import read_answer_table
 from gclr.graph.graph import EdgeCounts
 from gclr.graph.readers import load_graph
 from gclr.settings import ColumnSettings

@@ -16,7 +16,7 @@ from gclr.clustering.gnn.dinknet import dink_losses
 from gclr.clustering.gnn.dmon import dmon_losses
 from gclr.clustering.gnn.mincut import mincut_losses
 from gclr.clustering.gnn.registry import network_class
-from gclr.feedback.answers import Answers
+from gclr.evidence.table import Evidence
 from gclr.feedback.ensemble import Member
 from gclr.feedback.finetune import Lesson, fine_tune
 from tests.helpers import classes_of, topic_graph, trained, views_of
@@ -88,7 +88,7 @@ def test_each_gnn_finds_plain_topics_and_follows_feedback(method):
     assert all(np.array_equal(start.weights[name], again.weights[name]) for name in start.weights)
 
     moved = np.where(np.arange(60) < 20, clusters[-1], clusters)
-    tuned = fine_tune(views, Lesson(start, Answers.of(np.arange(60), moved), 0), Member(1, 0, 0, 0, 0))
+    tuned = fine_tune(views, Lesson(start, Evidence.of(np.arange(60), moved), 0), Member(1, 0, 0, 0, 0))
     assert (start.beliefs(views, tuned).best == moved).mean() > 0.9
     assert all(not np.array_equal(tuned[name], start.weights[name]) for name in tuned if name.endswith("lin.weight"))
 

@@ -18,16 +18,16 @@ from gclr.clustering import PROMPT_TEMPLATES
 from gclr.clustering.diffusion_start import DiffusionStart
 from gclr.clustering.questions import Questioner
 from gclr.codebook import Codebook, read_codebook
-from gclr.graph.beliefs import Beliefs
-from gclr.graph.features import Featuriser
+from gclr.evidence.beliefs import Beliefs
 from gclr.graph.graph import Graph
-from gclr.graph.views import build_views
 from gclr.llm.model import LanguageModel
 from gclr.llm.prompt import Document, Prompt, Templates
 from gclr.llm.requests import Reply, Request, Write
 from gclr.llm.spec import load_backend
 from gclr.settings import ClusterSettings
 from gclr.store import Store
+from gclr.views.features import Featuriser
+from gclr.views.views import build_views
 
 _REPLY_TOKENS = 160
 

@@ -16,8 +16,8 @@ from gclr.clustering.diffusion_start import DiffusionStart
 from gclr.clustering.gnn import GraphTensors
 from gclr.clustering.gnn.registry import network_class
 from gclr.graph.graph import undirected
-from gclr.graph.views import build_views
 from gclr.hardware import sparse_device
+from gclr.views.views import build_views
 
 _EPOCHS = 30
 

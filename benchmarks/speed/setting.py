@@ -15,12 +15,12 @@ import scipy.sparse as sp
 
 from benchmarks.harness import class_count
 from benchmarks.speed.sides import Figures, run_side, timed
-from gclr.graph.features import Featuriser
 from gclr.graph.readers import load_graph
 from gclr.progress import Progress
 from gclr.runtime.embedded import LOOPBACK_ENVIRONMENT
 from gclr.runtime.ray_cluster import WORKER_ENVIRONMENT, RayCluster
 from gclr.settings import RunSettings
+from gclr.views.features import Featuriser
 from gclr.workflows.engines import cache_folder
 from gclr.workflows.workbench import Workbench
 

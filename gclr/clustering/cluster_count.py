@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin
 
-from gclr.clustering.diffusion_start import best_kmeans, sharpened
-from gclr.clustering.metrics import modularity
-from gclr.graph.views import Views
+from gclr.views.clusters import best_kmeans, nearest_centres, sharpened
+from gclr.views.partitions import modularity
+from gclr.views.views import GraphViews
 
 _MOST = 60
 _NODES_PER_CLUSTER = 5
@@ -25,7 +24,7 @@ def most_clusters(node_count: int) -> int:
     return int(np.clip(node_count // _NODES_PER_CLUSTER, 2, _MOST))
 
 
-def rank_cluster_counts(views: Views) -> list[Candidate]:
+def rank_cluster_counts(views: GraphViews) -> list[Candidate]:
     """The choice, then its runners-up.
 
     Modularity levels off once the real groups are found, and keeps creeping up as they are split. So the choice is
@@ -35,10 +34,7 @@ def rank_cluster_counts(views: Views) -> list[Candidate]:
     counts = np.unique(np.geomspace(2, most, 28).round().astype(int)).tolist()
     points = sharpened(views, min(most, 10))
     candidates = [
-        Candidate(
-            k,
-            modularity(pairwise_distances_argmin(points, best_kmeans(views, points, k, 0, restarts=4)), views.blended),
-        )
+        Candidate(k, modularity(nearest_centres(views, best_kmeans(views, points, k, 0, restarts=4)), views.blended))
         for k in counts
     ]
     best = max(candidate.modularity for candidate in candidates)

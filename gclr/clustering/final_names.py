@@ -21,14 +21,15 @@ def still_fitting(start_codebook: Codebook, refinement: Refinement) -> dict[int,
 
 
 def named_by_table(refinement: Refinement) -> dict[int, Concept]:
-    """A table's labels name the clusters where they are the commonest answer, if the answers were used at all."""
-    answers = refinement.answers.given()
-    if answers.label_names is None or not refinement.members:
+    """A table's labels name the clusters where they are the commonest answer, if the answers shaped them."""
+    answers, names = refinement.answers, refinement.label_names
+    are_most = refinement.used_answers and 2 * len(answers) > len(refinement.views)
+    if names is None or not (refinement.members or refinement.trust.weight or are_most):
         return {}
-    overlap = np.zeros((refinement.k, len(answers.label_names)))
+    overlap = np.zeros((refinement.k, len(names)))
     np.add.at(overlap, (refinement.clusters[answers.nodes], answers.labels), 1)
     return {
-        int(cluster): Concept(name=answers.label_names[label])
+        int(cluster): Concept(name=names[label])
         for cluster, label in zip(*linear_sum_assignment(overlap, maximize=True), strict=True)
         if overlap[cluster, label] == overlap[cluster].max() > 0
     }

@@ -8,7 +8,8 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
 
-from gclr.feedback.answers import Answers
+from gclr.evidence.table import Evidence
+from gclr.views.partitions import conductance, modularity
 
 LABEL_METRICS = ("accuracy", "nmi", "ari", "f1")
 LINK_METRICS = ("conductance", "modularity")
@@ -41,26 +42,8 @@ def label_scores(labels: np.ndarray, clusters: np.ndarray) -> dict[str, float]:
     }
 
 
-def modularity(clusters: np.ndarray, adjacency: sp.csr_array) -> float:
-    inside, volume = _edge_ends(clusters, adjacency)
-    return float(inside.sum() / volume.sum() - ((volume / volume.sum()) ** 2).sum())
-
-
-def conductance(clusters: np.ndarray, adjacency: sp.csr_array) -> float:
-    """The share of a cluster's link ends that lead out of it, averaged over the clusters that have links."""
-    inside, volume = _edge_ends(clusters, adjacency)
-    return float(np.mean(1 - inside[volume > 0] / volume[volume > 0]))
-
-
-def _edge_ends(clusters: np.ndarray, adjacency: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    compact = clusters.astype(np.int16)
-    stays = np.repeat(compact, np.diff(adjacency.indptr)) == compact[adjacency.indices]
-    inside = sp.csr_array((adjacency.data * stays, adjacency.indices, adjacency.indptr), adjacency.shape)
-    return np.bincount(clusters, inside.sum(1)), np.bincount(clusters, adjacency.sum(1))
-
-
 def answer_scores(
-    answers: Answers, start_clusters: np.ndarray, given_labels: Sequence[str | None] | None
+    answers: Evidence, start_clusters: np.ndarray, given_labels: Sequence[str | None] | None, from_table: bool = False
 ) -> dict[str, float] | None:
     """How often the answers were right, and the start on the same nodes (the paper's Table 7).
 
@@ -76,7 +59,7 @@ def answer_scores(
         return None
     asked_truth = truth[answers.nodes]
     of_cluster = _matching(start_clusters[labelled], truth[labelled])
-    of_answer = of_cluster if answers.label_names is None else _matching(answers.labels, asked_truth)
+    of_answer = _matching(answers.labels, asked_truth) if from_table else of_cluster
     return {
         name: float(np.mean([meaning.get(group) == label for group, label in zip(groups, asked_truth, strict=True)]))
         for name, meaning, groups in (

@@ -9,10 +9,10 @@ import pydantic
 from gclr.clustering.profiles import Profile
 from gclr.codebook import Codebook, Concept
 from gclr.graph.graph import Graph
-from gclr.graph.keywords import stems
 from gclr.llm.model import LanguageModel, Schema, one_sentence
 from gclr.llm.prompt import Document, Prompt, Templates
 from gclr.settings import StrictModel
+from gclr.views.keywords import stems
 
 _LONG_NAME_WORDS = 4
 _PREPOSITIONS = {"for", "in", "using", "via", "with"}

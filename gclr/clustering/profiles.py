@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gclr.graph.beliefs import Beliefs
+from gclr.evidence.beliefs import Beliefs
 from gclr.graph.graph import Graph
-from gclr.graph.keywords import KEYWORD_CHARACTERS, distinctive_keywords
-from gclr.graph.kmeans import kmeans
+from gclr.views.keywords import KEYWORD_CHARACTERS, distinctive_keywords
+from gclr.views.kmeans import kmeans
 
 _EXAMPLES = 5
 _SAMPLE = 400  # members read, of each cluster

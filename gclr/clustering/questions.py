@@ -7,9 +7,9 @@ import numpy as np
 
 from gclr.clustering.profiles import Profile
 from gclr.codebook import Codebook
-from gclr.feedback.answers import NO_ANSWER, Answers
+from gclr.evidence.beliefs import Beliefs
+from gclr.evidence.table import NO_ANSWER, Evidence
 from gclr.feedback.finetune import KEPT_CLUSTERS, sample_members
-from gclr.graph.beliefs import Beliefs
 from gclr.graph.graph import Graph
 from gclr.llm.calibration import calibrate, fit_prior
 from gclr.llm.model import LanguageModel, check_failures
@@ -43,10 +43,6 @@ class Questioner:
     prior: np.ndarray | None = None  # fitted on the first round and then kept, so no answer depends on its batch
     reasoning: dict[int, str | None] = field(default_factory=dict)  # by node
 
-    @property
-    def candidates(self) -> np.ndarray:
-        return self.graph.nodes_with_text()
-
     def questions(self, nodes: np.ndarray, beliefs: Beliefs) -> tuple[list[Choose], np.ndarray]:
         """The questions, and what they offer about each node: clusters or, in a triplet's two orders, samples."""
         if self.settings.prompt == "triplet":
@@ -67,9 +63,9 @@ class Questioner:
             for node, clusters in zip(nodes, offered, strict=True)
         ], offered
 
-    def ask(self, nodes: np.ndarray, beliefs: Beliefs) -> Answers:
+    def ask(self, nodes: np.ndarray, beliefs: Beliefs, round_number: int) -> Evidence:
         if self.settings.prompt == "triplet":
-            return self._ask_triplets(nodes, beliefs)
+            return self._ask_triplets(nodes, beliefs, round_number)
         questions, offered = self.questions(nodes, beliefs)
         shares, answered = self._choose(nodes, questions, offered.shape[1])
         raw = np.full((len(nodes), beliefs.class_count), np.nan)
@@ -78,9 +74,9 @@ class Questioner:
             self.prior = fit_prior(raw[answered], beliefs.best[nodes[answered]])
         said = np.zeros_like(raw)
         said[answered] = calibrate(raw[answered], np.zeros(1) if self.prior is None else self.prior)
-        return Answers.of(nodes, np.where(answered, said.argmax(1), NO_ANSWER), said.max(1))
+        return Evidence.of(nodes, np.where(answered, said.argmax(1), NO_ANSWER), round_number, said.max(1))
 
-    def _ask_triplets(self, nodes: np.ndarray, beliefs: Beliefs) -> Answers:
+    def _ask_triplets(self, nodes: np.ndarray, beliefs: Beliefs, round_number: int) -> Evidence:
         """Both orders are scored and averaged, which cancels the model's liking for one position."""
         rivals = beliefs.classes[nodes, :2].astype(int)
         questions, samples = self.questions(nodes, beliefs)
@@ -89,7 +85,7 @@ class Questioner:
         said = np.where(answered[:, None], (shares[::2] + shares[1::2, ::-1]) / 2, 0)
         order = np.argsort(-said, axis=1, kind="stable")
         labels = np.where(answered, np.take_along_axis(rivals, order, axis=1)[:, 0], NO_ANSWER)
-        return Answers.of(nodes, labels, said.max(1), np.take_along_axis(samples, order, axis=1))
+        return Evidence.of(nodes, labels, round_number, said.max(1), np.take_along_axis(samples, order, axis=1))
 
     def _concepts(self, node: int, clusters: np.ndarray) -> Prompt:
         return self._render(node, concepts=[self.codebook.classes[cluster] for cluster in clusters])

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from gclr.evidence.beliefs import Beliefs
+from gclr.evidence.table import NO_ANSWER, Evidence
 from gclr.feedback import losses
-from gclr.feedback.answers import NO_ANSWER, Answers, confident
 from gclr.feedback.ensemble import Member
-from gclr.graph.beliefs import Beliefs
-from gclr.graph.linalg import row_sample, tensor
-from gclr.graph.views import Views
+from gclr.views.linalg import row_sample, tensor
+from gclr.views.views import GraphViews
 
 KEPT_CLUSTERS = 40  # for each node: as many as a question offers
 _PSEUDO_LABELS, _MOST_ANSWERS = 4000, 20_000  # each member draws its own
@@ -35,10 +35,10 @@ class Start(Protocol):
     @property
     def weights(self) -> Weights: ...
 
-    def beliefs(self, views: Views, *members: Weights) -> Beliefs:
+    def beliefs(self, views: GraphViews, *members: Weights) -> Beliefs:
         """The mean of the probabilities under each of these weights."""
 
-    def tune(self, views: Views, objective: Objective, member: Member, own_loss: bool) -> Weights:
+    def tune(self, views: GraphViews, objective: Objective, member: Member, own_loss: bool) -> Weights:
         """Minimise the objective, plus the start's own loss if asked."""
 
 
@@ -47,22 +47,21 @@ class Lesson:
     """What all members of an ensemble learn from."""
 
     start: Start
-    answers: Answers
+    answers: Evidence
     slips: float
     loss: str = "cross_entropy"
     keep_start_loss: bool = False
 
 
-def fine_tune(views: Views, lesson: Lesson, member: Member) -> Weights:
+def fine_tune(views: GraphViews, lesson: Lesson, member: Member) -> Weights:
     random = np.random.default_rng(member.seed)
     before = lesson.start.beliefs(views, lesson.start.weights)
     clusters = before.best
 
-    answers = lesson.answers.given()
+    answers = lesson.answers.answered()
     answers = answers.where(row_sample(len(answers), _MOST_ANSWERS, member.seed))
-    meant = answers.clusters_meant(clusters, before.class_count)
-    kept = confident(answers.confidence, member.llm_percentile)
-    answers, meant = answers.where(kept), meant[kept]
+    answers = answers.where(confident(answers.confidence, member.llm_percentile))
+    meant = np.eye(before.class_count, dtype=bool)[answers.labels]
     sure = np.flatnonzero(confident(before.confidence, member.gnn_percentile))
     pseudo_labelled = random.permutation(sure)[:_PSEUDO_LABELS]
 
@@ -83,10 +82,10 @@ def fine_tune(views: Views, lesson: Lesson, member: Member) -> Weights:
     return lesson.start.tune(views, objective, member, lesson.keep_start_loss)
 
 
-def weigh_in_own_answers(probabilities: np.ndarray, meant: np.ndarray, doubt: float) -> np.ndarray:
-    """Bayes' rule for asked nodes, whose answer is uninformative with chance `doubt`."""
-    updated = probabilities * ((1 - doubt) * meant + doubt / probabilities.shape[1])
-    return updated / updated.sum(1, keepdims=True)
+def confident(confidence: np.ndarray, percentile: float) -> np.ndarray:
+    """Which rows reach this percentile of confidence: 80 keeps the top fifth. Unknown confidence passes."""
+    unknown = np.isnan(confidence)
+    return unknown if unknown.all() else unknown | (confidence >= np.nanpercentile(confidence, percentile))
 
 
 def sample_members(beliefs: Beliefs, clusters: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -102,7 +101,7 @@ def sample_members(beliefs: Beliefs, clusters: np.ndarray, random: np.random.Gen
     return samples
 
 
-def _pairs(answers: Answers, meant: np.ndarray, before: Beliefs, random: np.random.Generator) -> np.ndarray:
+def _pairs(answers: Evidence, meant: np.ndarray, before: Beliefs, random: np.random.Generator) -> np.ndarray:
     """Where no triplet was asked: a node of the answered cluster, and one of its strongest rival."""
     own = before[answers.nodes]
     clusters = np.stack([np.where(meant, own, -1).argmax(1), np.where(meant, -1, own).argmax(1)], axis=1)

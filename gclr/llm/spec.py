@@ -31,6 +31,11 @@ class ModelSpec:
         return None if Path(self.name).is_dir() else self.revision
 
     @property
+    def is_weak(self) -> bool:
+        """Known to answer worse than a codebook's wording or the starting clusters usually do."""
+        return self.name == DEFAULT_CPU_MODEL
+
+    @property
     def shards(self) -> int:
         return self.tensor_parallel * self.pipeline_parallel
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gclr.graph.keywords import KEYWORD_CHARACTERS, distinctive_keywords
-from gclr.graph.layout import layout
-from gclr.graph.linalg import row_sample
+from gclr.views.keywords import KEYWORD_CHARACTERS, distinctive_keywords
+from gclr.views.layout import layout
+from gclr.views.linalg import row_sample
 
 MAPPED_NODES = 5000
 _MAPPED_PER_CLASS = 5  # at the least, so that a rare class is on the map of a large graph

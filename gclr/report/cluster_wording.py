@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gclr.report.wording import METRIC_NAMES, calls_line
+from gclr.report.wording import METRIC_NAMES, calls_line, stop_lines
 
 
 def score_rows(summary: dict[str, Any]) -> list[list[str]]:
@@ -20,10 +20,12 @@ def findings(summary: dict[str, Any]) -> list[str]:
         chosen, *others = (f"{each['k']} ({each['modularity']:.3f})" for each in summary["k_candidates"])
         runners_up = f" Runners-up: {', '.join(others)}." if others else ""
         lines.append(f"Chose k = {chosen}, the fewest clusters with nearly the best modularity.{runners_up}")
-    lines += [summary["links"]["verdict"], summary["trust"]["verdict"]]
+    lines += [summary["links"]["verdict"], summary["trust"]["verdict"], *stop_lines(llm)]
     if summary["members"]:
         alphas = [member["alpha"] for member in summary["members"]]
         lines.append(f"Feedback (mean α {sum(alphas) / len(alphas):.2f}) moved {summary['moved']:,} nodes.")
+    elif summary["moved"]:
+        lines.append(f"The answers moved {summary['moved']:,} nodes.")
     if scores := summary["metrics"]["answers"]:
         lines.append(
             f"By the label column, {scores['accuracy']:.0%} of the answers were right, "

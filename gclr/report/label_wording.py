@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gclr.report.wording import calls_line
+from gclr.report.wording import calls_line, stop_lines
 
 _SCORES = {
     "start_accuracy": "Before answers",
@@ -16,9 +16,9 @@ _SCORES = {
 def findings(summary: dict[str, Any]) -> list[str]:
     llm, lines = summary["llm"], []
     if summary["graph"]["edges"]["kept"] and summary["links"]["weight"] == 0:
-        lines.append("The links did not sharpen the groups in the text, so they got little say.")
+        lines.append("The links do not follow the texts' topics, so they counted only as far as the evidence showed.")
     if llm["asked"]:
-        lines += [calls_line(llm), summary["trust"]["verdict"]]
+        lines += [calls_line(llm), summary["trust"]["verdict"], *stop_lines(llm)]
     else:
         labels = " and the given labels" if summary["given"] else ""
         lines.append(f"No node was asked about: the codebook's wording{labels} taught the graph model.")

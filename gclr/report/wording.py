@@ -10,6 +10,14 @@ METRIC_NAMES = {
     "conductance": "Conductance",
     "modularity": "Modularity",
 }
+_VIEWS = {
+    "embedding": "embeddings",
+    "topics": "words",
+    "similar_texts": "similar texts",
+    "coarse": "broad topics",
+    "near_links": "near links",
+    "far_links": "far links",
+}
 
 
 def calls_line(llm: dict[str, Any]) -> str:
@@ -17,14 +25,25 @@ def calls_line(llm: dict[str, Any]) -> str:
     return f"Asked about {llm['asked']:,} nodes; {llm['answered']:,} got an answer.{calls if llm['model'] else ''}"
 
 
+def stop_lines(llm: dict[str, Any]) -> list[str]:
+    stopped = (
+        f"Asking stopped early, with {llm.get('unspent', 0):,} nodes of the budget unspent: more such answers "
+        "would have been of no use for the other nodes. To ask on and follow them, set trust=1."
+    )
+    return [stopped] if llm.get("unspent") else []
+
+
 def trust_lines(summary: dict[str, Any]) -> list[str]:
-    trust = summary.get("trust")
-    if not trust or not trust["significance"]:
-        return []
-    return [
-        f"Trust was {trust['weight']:.2f} of 1. Each answer was predicted from the others with a kappa of "
-        f"{trust['predictability']:.2f}, and their consistency was {trust['consistency']:.2f}."
-    ]
+    trust, lines = summary.get("trust", {}), []
+    if trust.get("predictability"):
+        lines.append(
+            f"Trust was {trust['weight']:.2f} of 1. Each answer was predicted from the others with a kappa of "
+            f"{trust['predictability']:.2f}."
+        )
+    if shares := summary.get("views"):
+        ranked = sorted(shares, key=shares.get, reverse=True)
+        lines.append(f"The model went by: {', '.join(f'{_VIEWS[name]} {shares[name]:.0%}' for name in ranked)}.")
+    return lines
 
 
 def correction_lines(summary: dict[str, Any]) -> list[str]:

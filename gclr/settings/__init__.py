@@ -1,18 +1,20 @@
 """Every setting that can change a result. `--config`, `--set`, sweeps and Python keywords all use these names."""
 
-from gclr.settings.cluster import BUILT_IN_METHODS, ClusterSettings
+from gclr.settings.cluster import BUILT_IN_METHODS, MAX_CLUSTERS, ClusterSettings
 from gclr.settings.columns import NO_COLUMN, ColumnSettings
 from gclr.settings.label import LabelSettings
 from gclr.settings.learn import LearnSettings
 from gclr.settings.parsing import StrictModel, load_settings, parse, parse_assignments, read_yaml
 from gclr.settings.predictor import PredictorSettings
-from gclr.settings.shared import HARDWARE_SETTINGS, SCALING_SETTINGS, ModelSettings, RunSettings
+from gclr.settings.shared import HARDWARE_SETTINGS, SCALING_SETTINGS, AskingSettings, ModelSettings, RunSettings
 
 __all__ = [
     "BUILT_IN_METHODS",
     "HARDWARE_SETTINGS",
+    "MAX_CLUSTERS",
     "NO_COLUMN",
     "SCALING_SETTINGS",
+    "AskingSettings",
     "ClusterSettings",
     "ColumnSettings",
     "LabelSettings",

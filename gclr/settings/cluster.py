@@ -6,15 +6,16 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import pydantic
 from pydantic import Field
 
-from gclr.settings.shared import FileOrUri, Query, RunSettings, Share
+from gclr.settings.shared import AskingSettings, Share
 
 BUILT_IN_METHODS = ("diffusion", "dmon", "mincut", "diffpool", "dinknet")
 MAX_CLUSTERS = 1000
+_OF_FINE_TUNING = {"members", "llm_percentile", "gnn_percentile", "loss", "keep_start_loss", "smoothing"}
 
 Percentile = Annotated[float, Field(ge=0, le=100)]
 
 
-class ClusterSettings(RunSettings):
+class ClusterSettings(AskingSettings):
     paper_preset: ClassVar[dict[str, Any]] = {
         "method": "mincut",
         "link_weight": 1.0,
@@ -35,9 +36,6 @@ class ClusterSettings(RunSettings):
     batch_nodes: int = Field(100_000, ge=100, description="On a larger graph, a GNN trains in batches of this size.")
 
     # Asking
-    answers: FileOrUri | None = Field(None, description="A table (`id`, `label`) to consult in place of the model.")
-    rounds: int = Field(1, ge=1, le=100, description="Rounds of asking and fine-tuning that share the budget.")
-    query: Query = Field("cover", description="How the nodes to ask about are picked.")
     prompt: Literal["concepts", "incontext", "triplet"] = Field("concepts", description="The kind of question.")
     abstain: bool = Field(True, description="Offer the model an answer that means 'cannot tell'.")
     reason: bool = Field(False, description="Have the model write its reasoning before it chooses; twice the calls.")
@@ -45,18 +43,19 @@ class ClusterSettings(RunSettings):
     refine_names: bool = Field(True, description="Have the model rename clusters whose names are vague or overlap.")
 
     # Fine-tuning
-    ensemble: Literal["trust", "paper"] = Field(
-        "trust", description="Members centred on the measured trust, or the paper's fixed α from 0 to 0.5."
+    ensemble: Literal["trust", "paper"] | None = Field(
+        None,
+        description="Fine-tune members centred on the trust, or with the paper's α from 0 to 0.5. "
+        "Unset: `trust` for a GNN or if a setting below is given; else there is no fine-tuning.",
     )
     members: int = Field(5, ge=1, le=100, description="Ensemble members, each a Ray Tune trial.")
-    trust: Share | None = Field(None, description="0 keeps the start, 1 follows the answers. Unset: measured.")
     alpha: Share | None = Field(None, description="A fixed weight of the answers, for one model and no ensemble.")
     beta: Share | None = Field(None, description="A fixed weight of the pseudo-labels. Unset: 1 − alpha.")
     llm_percentile: Percentile = Field(0, description="Drop answers below this percentile of confidence.")
     gnn_percentile: Percentile = Field(0, description="Drop pseudo-labels below this percentile of confidence.")
     loss: Literal["cross_entropy", "triplet", "infonce"] = Field("cross_entropy", description="The loss on answers.")
     keep_start_loss: bool = Field(False, description="Keep the start's own clustering loss while fine-tuning.")
-    smoothing: Share = Field(0.5, description="The neighbours' share in a node's probabilities after feedback.")
+    smoothing: Share = Field(0.5, description="The neighbours' share in a node's probabilities after fine-tuning.")
 
     @pydantic.field_validator("method")
     @classmethod
@@ -65,9 +64,20 @@ class ClusterSettings(RunSettings):
             raise ValueError(f"choose {', '.join(BUILT_IN_METHODS)} or package.module:Class")
         return value
 
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _imply_fine_tuning(cls, values: Any) -> Any:
+        """Each of its rounds trains an ensemble, so there is one unless more are asked for."""
+        if not isinstance(values, dict) or values.get("preset") == "paper":
+            return values
+        given = {name for name, value in values.items() if value is not None}
+        if values.get("method", "diffusion") != "diffusion" or given & {"ensemble", "alpha", "beta"}:
+            return {"query": "cover"} | values | {"ensemble": values.get("ensemble") or "trust"}
+        return {"query": "cover", "ensemble": "trust"} | values if given & _OF_FINE_TUNING else values
+
     @pydantic.model_validator(mode="after")
     def _check_weights(self) -> Self:
-        if self.trust is not None and (self.fixed_weights or self.ensemble == "paper"):
+        if self.trust is not None and self.has_fixed_weights:
             raise ValueError("trust sets alpha and beta, so it cannot go with them or with the paper's ensemble")
         return self
 
@@ -76,6 +86,15 @@ class ClusterSettings(RunSettings):
         if self.alpha is not None:
             return self.alpha, 1 - self.alpha if self.beta is None else self.beta
         return None if self.beta is None else (1 - self.beta, self.beta)
+
+    @property
+    def has_fixed_weights(self) -> bool:
+        return self.fixed_weights is not None or self.ensemble == "paper"
+
+    @property
+    def fine_tunes(self) -> bool:
+        """Whether GCLR's ensemble decides, and not the evidence model."""
+        return self.ensemble is not None or self.fixed_weights is not None or self.method != "diffusion"
 
     @property
     def uses_model(self) -> bool:

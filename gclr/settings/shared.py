@@ -92,8 +92,10 @@ class RunSettings(ModelSettings, ColumnSettings):
     encoder: str | None = Field(
         None, description="A sentence-transformers model, or `tfidf`. Unset: the `embedding` column, else by language."
     )
-    link_weight: Share | None = Field(None, description="0 ignores the links, 1 relies on them. Unset: measured.")
-    budget: int | str = Field("10%", description="The most nodes to ask about: a count or a percentage.")
+    link_weight: Share | None = Field(None, description="0 ignores the links, 1 relies on them. Unset: estimated.")
+    budget: int | str = Field(
+        "10%", description="The most nodes to ask about: a count or a percentage. With `answers`: 100%."
+    )
     about: str | None = Field(
         None, max_length=2000, description="A sentence on what the documents are and what to group them by."
     )
@@ -136,3 +138,27 @@ class RunSettings(ModelSettings, ColumnSettings):
 
     def characters_read(self, on_gpu: bool) -> int:
         return self.document_characters or (_GPU_CHARACTERS if on_gpu or self.endpoint else _CPU_CHARACTERS)
+
+
+class AskingSettings(RunSettings):
+    """What `cluster` and `label` share."""
+
+    answers: FileOrUri | None = Field(None, description="A table (`id`, `label`) to consult in place of the model.")
+    query: Literal["adaptive", Query] = Field(
+        "adaptive",
+        description="How nodes are picked; `adaptive` covers the graph first, then asks about doubtful ones.",
+    )
+    rounds: int | None = Field(
+        None, ge=1, le=100, description="Rounds that share the budget evenly. Unset: up to 7 if `adaptive`, else 1."
+    )
+    trust: Share | None = Field(None, description="0 ignores the answers, 1 lets each one stand. Unset: estimated.")
+
+    @property
+    def asked_source(self) -> str:
+        """As the `source` column calls it."""
+        return "answers" if self.answers else "llm"
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _use_a_whole_table(cls, values: Any) -> Any:
+        return {"budget": "100%"} | values if isinstance(values, dict) and values.get("answers") else values

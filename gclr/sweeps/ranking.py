@@ -8,11 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.metrics import adjusted_mutual_info_score
 
-from gclr.clustering.metrics import modularity
-from gclr.graph.link_weight import ramp
 from gclr.sweeps.trial import TrialRecord
+from gclr.views.partitions import modularity
 
 _DOMINANT = 0.9
+_JUDGING_TRUST = (0.4, 0.6)  # below, modularity alone decides; above, the answers alone
 TrialKey = tuple[int, int]  # the point's number, and the seed
 Scores = Mapping[TrialKey, Mapping[str, float]]
 
@@ -49,7 +49,7 @@ def trial_scores(records: Mapping[TrialKey, TrialRecord], graph: sp.csr_array) -
             peers.values(),
             key=lambda each: (each.representative and each.trust > 0, each.trust * len(each.answer_nodes)),
         )
-        weight = ramp(judge.trust, 0.4, 0.6)
+        weight = np.interp(judge.trust, _JUDGING_TRUST, (0, 1))
         for key, record in peers.items():
             label_free = (1 - weight) * modularity(record.clusters, graph)
             if weight > 0:

@@ -8,25 +8,25 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from gclr.clustering.metrics import all_scores, answer_scores
+from gclr.clustering.metrics import all_scores
 from gclr.clustering.refinement import Refinement
 from gclr.feedback.ensemble import Member
 from gclr.feedback.finetune import Lesson, Weights, fine_tune
-from gclr.feedback.trust import measure_trust
 from gclr.graph.graph import Graph
-from gclr.graph.views import Views
 from gclr.storage import Location, local_copy, write_whole
+from gclr.views.linalg import row_blocks
+from gclr.views.views import GraphViews
 
 _FOLDS = 5
 _ARRAYS = ("clusters", "held_out", "answer_nodes", "answer_labels")
 
 
 def tune_members(
-    views: Views, lesson: Lesson, members: Sequence[Member], cross_fit: bool
+    views: GraphViews, lesson: Lesson, members: Sequence[Member], cross_fit: bool
 ) -> tuple[list[Weights], np.ndarray | None]:
     """Every member's weights and, if asked, each answered node's cluster by a model that never saw its answer."""
     weights = [fine_tune(views, lesson, member) for member in members]
-    answers = lesson.answers.given()
+    answers = lesson.answers.answered()
     if not cross_fit or len(answers) < _FOLDS:
         return weights, None
     held_out, middle = np.empty(len(answers), int), members[len(members) // 2]
@@ -40,8 +40,8 @@ def tune_members(
 @dataclass(frozen=True)
 class TrialRecord:
     k: int
-    trust: float  # as measured, whatever weights the trial used
-    representative: bool  # whether the asked nodes are a fair sample of the graph
+    trust: float  # as estimated, whatever weights the trial used
+    representative: bool  # whether the asked nodes come from all over the graph
     scores: dict[str, float | None]
     clusters: np.ndarray
     held_out: np.ndarray  # `clusters`, with the answered nodes cross-fitted
@@ -50,16 +50,20 @@ class TrialRecord:
 
     @classmethod
     def of(cls, graph: Graph, refinement: Refinement, cross_fitted: np.ndarray | None) -> "TrialRecord":
-        answers, held_out = refinement.answers.given(), refinement.clusters
+        answers, held_out = refinement.answers.answered(), refinement.clusters
+        fitted, settings = refinement.fitted, refinement.settings
+        if len(answers) and not settings.fine_tunes:
+            blocks = row_blocks(len(answers), refinement.k)
+            cross_fitted = np.concatenate([fitted.held_out(refinement.views, rows).argmax(1) for rows in blocks])
         held_out[answers.nodes] = refinement.start_clusters[answers.nodes] if cross_fitted is None else cross_fitted
         start = all_scores(refinement.start_clusters, graph.adjacency, graph.given_labels)
-        asked = answer_scores(refinement.answers, refinement.start_clusters, graph.given_labels)
+        asked = refinement.answer_scores(graph.given_labels)
         scores = all_scores(refinement.clusters, graph.adjacency, graph.given_labels)
         scores |= {"start_accuracy": start["accuracy"], "answer_accuracy": asked["accuracy"] if asked else None}
         return cls(
             refinement.k,
-            measure_trust(answers, refinement.views).weight,
-            refinement.settings.query in ("cover", "random"),
+            (fitted if settings.trust is None else refinement.fit(None)).trust.weight,
+            settings.query in ("adaptive", "cover", "random"),
             scores,
             refinement.clusters,
             held_out,

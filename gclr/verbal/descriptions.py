@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from gclr.graph.keywords import content_words, stems
+from gclr.views.keywords import content_words, stems
 
 _TERMS_MARK = "Typical terms: "
 _STOPS = (".", "!", "?", "…", "。")

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gclr.feedback.answers import NO_ANSWER
-from gclr.verbal.graph_model import GraphModel
+from gclr.evidence.model import Model
+from gclr.evidence.table import NO_ANSWER
 from gclr.verbal.predictor import Predictions
 
 
@@ -19,7 +19,7 @@ def choose_decider(setting: str, validation_accuracy: dict[str, float | None]) -
 
 @dataclass(frozen=True)
 class Labelling:
-    graph_model: GraphModel
+    graph_model: Model
     by_graph: np.ndarray  # [nodes, classes]
     asked: np.ndarray
     by_llm: Predictions | None  # of the asked nodes

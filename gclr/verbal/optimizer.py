@@ -7,7 +7,7 @@ from typing import Any
 import pydantic
 
 from gclr.codebook import Codebook, Concept
-from gclr.feedback.answers import NO_ANSWER
+from gclr.evidence.table import NO_ANSWER
 from gclr.llm.model import LanguageModel, one_sentence
 from gclr.llm.prompt import Document, Prompt, Templates
 from gclr.settings import LearnSettings, StrictModel

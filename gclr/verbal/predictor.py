@@ -8,8 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from gclr.codebook import Codebook, spoken
-from gclr.feedback.answers import NO_ANSWER
-from gclr.graph.keywords import stems
+from gclr.evidence.table import NO_ANSWER
 from gclr.llm.calibration import mean_by_group
 from gclr.llm.model import LanguageModel, check_failures
 from gclr.llm.prompt import Document, Templates
@@ -18,6 +17,7 @@ from gclr.llm.requests import Choose
 from gclr.settings import PredictorSettings
 from gclr.verbal.descriptions import telling_words
 from gclr.verbal.enhancer import Reading
+from gclr.views.keywords import stems
 
 _SCORED_WORDS = 400  # of all descriptions together
 _ECHOED_CHARACTERS = 200

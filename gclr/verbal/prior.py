@@ -8,8 +8,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from gclr.codebook import Codebook, Concept, spoken
 from gclr.errors import GclrError
-from gclr.graph.keywords import stems
 from gclr.verbal.split import MAX_CLASSES
+from gclr.views.keywords import stems
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gclr.graph.graph import Graph
-from gclr.graph.keywords import distinctive_keywords
 from gclr.verbal.split import Labelled
+from gclr.views.keywords import distinctive_keywords
 
 _TERMS = 20
 _SAMPLE = 400

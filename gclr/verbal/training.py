@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gclr.codebook import Codebook
-from gclr.feedback.answers import NO_ANSWER
+from gclr.evidence.table import NO_ANSWER
 from gclr.settings import LearnSettings
 from gclr.verbal.enhancer import Enhancer
 from gclr.verbal.optimizer import Optimizer, Proposal

@@ -9,20 +9,19 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from gclr.errors import GclrError
-from gclr.feedback.answers import NO_ANSWER
 from gclr.graph.graph import Graph
 from gclr.graph.links import link
 from gclr.graph.readers import build_graph, find_tables, read_tables
 from gclr.graph.texts import Texts
-from gclr.labelling.newcomers import place_newcomers
 from gclr.progress import Progress
 from gclr.report.numbering import class_numbers
 from gclr.report.spreadsheet import csv_bytes
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import NO_COLUMN, ColumnSettings, RunSettings, parse
 from gclr.storage import check_new_file, locate, parquet_bytes, write_new_file
+from gclr.views.features import text_hashes
 from gclr.workflows.engines import cache_folder
-from gclr.workflows.saved_model import text_hashes
+from gclr.workflows.newcomers import place_newcomers
 from gclr.workflows.stored_run import StoredRun
 from gclr.workflows.workbench import Workbench
 
@@ -41,7 +40,8 @@ def assign(
 ) -> pd.DataFrame:
     """One row for each node of `graph`, whose edges may also name the run's own nodes.
 
-    A node that the run has, with the same text, keeps its stored assignment. Keywords name the columns.
+    A node that the run has, with the same text, keeps its stored assignment; without links, so it does under
+    any id. Keywords name the columns.
     """
     if out is not None:
         if not locate(out).name.lower().endswith((".parquet", ".csv")):
@@ -52,20 +52,21 @@ def assign(
     is_new = rows >= len(stored.trace)
     progress.note(f"{documents.describe()} New to the run: {is_new.sum():,} nodes.")
     kept = [name for name in ("id", "label", "confidence", "source", "cluster") if name in stored.assignments]
-    table = stored.assignments[kept].iloc[np.where(is_new, 0, rows)].reset_index(drop=True).assign(id=documents.ids)
-    if is_new.any():
+    originals = np.where(is_new, _same_texts(stored, documents, np.diff(links.indptr)[rows] == 0), rows)
+    table = stored.assignments[kept].iloc[originals.clip(0)].reset_index(drop=True).assign(id=documents.ids)
+    table.loc[is_new, "source"] = "graph"
+    if (is_new := originals < 0).any():
         with (
             RayCluster(address) as ray_cluster,
             Workbench(documents, ray_cluster, cache_folder(cache), progress) as bench,
         ):
-            features = np.vstack([stored.required_space().features, _features(stored, bench, np.flatnonzero(is_new))])
-        classes = np.concatenate([stored.places(), np.full(is_new.sum(), NO_ANSWER)])
-        if (classes < 0).all():
-            raise GclrError("No node of the run has a label, so there is nothing to go by.")
-        beliefs = place_newcomers(features, links, classes, len(stored.classes), rows[is_new])
+            vectors = _vectors(stored, bench, np.flatnonzero(is_new))
+        reached = np.concatenate([np.arange(len(stored.trace)), rows[is_new]])
+        texts = Texts(documents.text.of(np.flatnonzero(is_new)))
+        beliefs = place_newcomers(stored, texts, vectors, links[rows[is_new]][:, reached])
         sure = beliefs.confidence >= stored.summary["settings"].get("min_confidence", 0)
         table.loc[is_new, "label"] = np.where(sure, np.array(stored.names, object)[beliefs.best], None)
-        table.loc[is_new, "confidence"], table.loc[is_new, "source"] = beliefs.confidence.astype(float), "graph"
+        table.loc[is_new, "confidence"] = beliefs.confidence.clip(0, 1).astype(float)
         if "cluster" in table:
             table.loc[is_new, "cluster"] = np.array(class_numbers(stored.summary))[beliefs.best]
     if out is not None:
@@ -88,7 +89,7 @@ def _read(
     rows = pd.Index(stored.assignments["id"]).get_indexer(table["id"].to_pandas())
     is_new = rows < 0
     if stored.space is not None:
-        is_new |= stored.space.text_hashes[rows] != text_hashes(texts)
+        is_new |= stored.space.own.text_hashes[rows] != text_hashes(texts)
     # The new nodes come first here, so that an edge to a changed node goes to its new text.
     links, counts = link(pa.chunked_array([*table["id"].filter(is_new).chunks, *old_ids.chunks]), edge_parts)
     order = np.roll(np.arange(links.shape[0]), -is_new.sum())
@@ -98,7 +99,25 @@ def _read(
     return build_graph(table, texts, no_links, counts), rows, sp.csr_array(links > 0, dtype=np.float32)
 
 
-def _features(stored: StoredRun, bench: Workbench, rows: np.ndarray) -> np.ndarray:
+def _same_texts(stored: StoredRun, documents: Graph, is_unlinked: np.ndarray) -> np.ndarray:
+    """For each unlinked document, the row of the run's surest node with the same text; else -1."""
+    found, space = np.full(len(documents), -1), stored.space
+    if space is None or (stored.summary["features"]["encoder"] is None and space.featuriser.embedding_width):
+        return found  # an embedding column may tell equal texts apart
+    surest_first = np.argsort(-stored.assignments["confidence"].to_numpy(), kind="stable")
+    hashes, first = np.unique(space.own.text_hashes[surest_first], return_index=True)
+    nodes = np.intersect1d(documents.nodes_with_text(), np.flatnonzero(is_unlinked))
+    places = pd.Index(hashes).get_indexer(text_hashes(documents.text.of(nodes)))
+    nodes, rows = nodes[places >= 0], surest_first[first[places[places >= 0]]]
+    # Short hashes collide now and then.
+    agree = [
+        text.startswith(opening) for text, opening in zip(documents.text.of(nodes), stored.texts(rows), strict=True)
+    ]
+    found[nodes[agree]] = rows[agree]
+    return found
+
+
+def _vectors(stored: StoredRun, bench: Workbench, rows: np.ndarray) -> np.ndarray | None:
     featuriser, encoder, vectors = stored.required_space().featuriser, stored.summary["features"]["encoder"], None
     if encoder is not None:
         with bench.progress.stage("encode the texts"):
@@ -112,7 +131,7 @@ def _features(stored: StoredRun, bench: Workbench, rows: np.ndarray) -> np.ndarr
                 f"The run was made from an embedding column; give one of {featuriser.embedding_width} numbers."
             )
         vectors = given[rows]
-    return featuriser.features(Texts(bench.graph.text.of(rows)), vectors).astype(np.float16)
+    return vectors
 
 
 def _device(stored: StoredRun, bench: Workbench) -> Any:

@@ -9,11 +9,11 @@ import numpy as np
 from gclr.clustering.naming import keyword_name
 from gclr.codebook import spoken
 from gclr.errors import GclrError
-from gclr.graph.keywords import distinctive_keywords
-from gclr.graph.kmeans import tightest_kmeans
-from gclr.graph.linalg import row_sample
 from gclr.progress import Progress
 from gclr.report.numbering import places_by_number
+from gclr.views.keywords import distinctive_keywords
+from gclr.views.kmeans import tightest_kmeans
+from gclr.views.linalg import row_sample
 from gclr.workflows.correcting import correcting
 from gclr.workflows.result import Result
 from gclr.workflows.stored_run import StoredRun

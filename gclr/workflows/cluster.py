@@ -1,4 +1,4 @@
-"""`gclr cluster`: start, then ask and fine-tune round by round, then name."""
+"""`gclr cluster`: start, then ask and learn round by round, then name."""
 
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,8 @@ def refine(run: ClusterRun) -> None:
     bench.progress.note(run.plan())
     while run.rounds_left:
         run.ask()
-        course = refinement.course()
-        jobs = [(*course, member) for member in refinement.members]
-        with bench.progress.stage("fine-tune the ensemble"):
-            refinement.learn(results_of(bench.trainer.weights(fine_tune, jobs, [run.settings]), "Fine-tuning"))
+        if refinement.members:
+            course = refinement.course()
+            jobs = [(*course, member) for member in refinement.members]
+            with bench.progress.stage("fine-tune the ensemble"):
+                refinement.learn(results_of(bench.trainer.weights(fine_tune, jobs, [run.settings]), "Fine-tuning"))

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from gclr.codebook import Codebook
-from gclr.feedback.answers import NO_ANSWER
+from gclr.evidence.table import NO_ANSWER
 from gclr.llm.chat import stated_confidence
 from gclr.llm.model import note_failures
 from gclr.llm.transcript import TRANSCRIPT, transcript_bytes
@@ -13,11 +13,12 @@ from gclr.runs import Content, RunFolder
 from gclr.storage import parquet_bytes
 from gclr.workflows.cluster_run import ClusterRun
 from gclr.workflows.cluster_summary import summarise
+from gclr.workflows.evidence_file import EVIDENCE, evidence_bytes
 from gclr.workflows.result import ASSIGNMENTS, Result, page_bytes
 from gclr.workflows.saved_model import MODEL, Space, model_bytes
 from gclr.workflows.trace import TRACE, for_some, trace_writer
 
-FILES = (ASSIGNMENTS, "codebook.yaml", REPORT, MODEL, TRACE, TRANSCRIPT)
+FILES = (ASSIGNMENTS, "codebook.yaml", REPORT, MODEL, TRACE, EVIDENCE, TRANSCRIPT)
 
 
 def collect(run: ClusterRun, folder: RunFolder | None) -> Result:
@@ -26,13 +27,16 @@ def collect(run: ClusterRun, folder: RunFolder | None) -> Result:
     if run.model:
         note_failures(run.model.usage, run.model.last_error, run.bench.progress)
     if folder is not None:
-        space = run.bench.space(run.settings)
+        space = run.bench.space(
+            run.refinement.views, run.settings, None if run.settings.fine_tunes else run.refinement.fitted.model
+        )
         contents = (
             parquet_bytes(assignments),
             codebook.to_yaml().encode(),
             page_bytes(run.bench, space, summary, assignments, run.refinement.start_clusters),
             _model(run, space),
             _trace(run),
+            evidence_bytes(run.graph.ids, run.refinement.fitted.evidence, run.settings.asked_source),
             transcript_bytes(run.model.history if run.model else []),
         )
         folder.finish(contents, summary, run.bench.progress)
@@ -41,12 +45,11 @@ def collect(run: ClusterRun, folder: RunFolder | None) -> Result:
 
 def _assignments(run: ClusterRun, codebook: Codebook) -> pa.Table:
     refinement, names = run.refinement, np.array(codebook.names, object)
-    clusters, given = refinement.clusters, refinement.answers.given()
+    clusters, said, meant = refinement.clusters, refinement.answers.answered(), refinement.fitted.evidence.answered()
     source, answer = np.full(len(clusters), "graph", object), np.full(len(clusters), None, object)
-    answer[given.nodes] = (names if given.label_names is None else np.array(given.label_names, object))[given.labels]
-    if refinement.members:
-        nodes, meant = refinement.meant()
-        source[nodes[meant[np.arange(len(nodes)), clusters[nodes]]]] = "answers" if run.table else "llm"
+    answer[said.nodes] = np.array(refinement.label_names or codebook.names, object)[said.labels]
+    if refinement.used_answers:
+        source[meant.nodes[meant.labels == clusters[meant.nodes]]] = run.settings.asked_source
     return pa.table(
         {
             "id": pa.array(run.graph.ids, pa.string()),
@@ -64,7 +67,7 @@ def _trace(run: ClusterRun) -> Content:
     refinement, answers = run.refinement, run.refinement.answers
     count = len(run.graph)
     asked_in, answer_confidence = np.zeros(count, int), np.full(count, np.nan)
-    asked_in[answers.nodes] = np.repeat(np.arange(len(refinement.rounds_asked)) + 1, refinement.rounds_asked)
+    asked_in[answers.nodes] = answers.rounds
     answer_confidence[answers.nodes] = np.where(answers.labels == NO_ANSWER, np.nan, answers.confidence)
     answer_confidence = stated_confidence(answer_confidence, run.settings.endpoint)
     columns = {

@@ -1,4 +1,4 @@
-"""One `cluster` run on a workbench: its checks, its oracle and its names. Sweeps drive many of these."""
+"""One `cluster` run on a workbench: its checks, its source of answers and its names. Sweeps drive many of these."""
 
 import inspect
 from functools import cached_property
@@ -6,20 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
+from gclr.asking.answer_table import AnswerTable
 from gclr.clustering import PROMPT_TEMPLATES
 from gclr.clustering.final_names import named_by_table, still_fitting
 from gclr.clustering.gnn.registry import network_class
 from gclr.clustering.naming import Namer, complete_codebook
 from gclr.clustering.profiles import Profile, profile_clusters
 from gclr.clustering.questions import Questioner, calls_per_node
-from gclr.clustering.refinement import Oracle, Refinement, round_budgets
+from gclr.clustering.refinement import Refinement
 from gclr.codebook import Codebook, Concept
 from gclr.errors import GclrError
-from gclr.graph.beliefs import Beliefs
+from gclr.evidence.beliefs import Beliefs
 from gclr.llm.model import Usage
 from gclr.llm.templates import file_contents, load_templates, template_files
 from gclr.settings import BUILT_IN_METHODS, SCALING_SETTINGS, ClusterSettings
-from gclr.store import content_key
+from gclr.workflows.identity import run_identity
 from gclr.workflows.workbench import Workbench
 
 
@@ -41,38 +42,36 @@ class ClusterRun:
 
     @property
     def fingerprint(self) -> str:
-        """The settings, and the content of whatever they name. The number of engines may change."""
+        """The number of engines may change."""
         settings = self.settings
         files = template_files(settings.templates)
         if self._own_network and (source := getattr(inspect.getmodule(self._own_network), "__file__", None)):
             files.append(Path(source))
-        return content_key(
-            settings.model_dump(
-                mode="json", exclude_defaults=True, exclude={"answers", "templates", *SCALING_SETTINGS}
-            ),
-            [spec and (spec.name, spec.revision) for spec in (self.encoder_spec, self.model_spec)],
+        return run_identity(
+            settings,
+            {"answers", "templates", *SCALING_SETTINGS},
+            (self.encoder_spec, self.model_spec),
             file_contents(files),
             self.table and self.table.digest,
         )
 
     @cached_property
-    def round_budgets(self) -> list[int]:
-        if self.table is None and self.model is None:
-            return []
-        candidates = self.table.candidates if self.table else self.graph.nodes_with_text()
-        return round_budgets(self.settings, len(self.graph), len(candidates))
+    def candidates(self) -> np.ndarray:
+        return self.table.candidates if self.table else self.graph.nodes_with_text()
 
     @cached_property
     def refinement(self) -> Refinement:
-        return Refinement(self.bench.views(self.settings), self.bench.start(self.settings), self.settings)
+        views, start = self.bench.views(self.settings), self.bench.start(self.settings)
+        is_doubted = self.table is None and self.model_spec is not None and self.model_spec.is_weak
+        return Refinement(views, start, self.settings, self.budget, self.candidates, is_doubted)
 
     @property
     def budget(self) -> int:
-        return sum(self.round_budgets)
+        return min(self.settings.budget_for(len(self.graph)), len(self.candidates)) if self.table or self.model else 0
 
     @property
     def rounds_left(self) -> int:
-        return len(self.round_budgets) - len(self.refinement.rounds_asked)
+        return self.refinement.rounds.left
 
     @property
     def usage(self) -> Usage:
@@ -97,14 +96,14 @@ class ClusterRun:
             )
         if self.table or not asked:
             return f"Plan for {self.model_spec.name}: {naming}."
-        questions = f"{self.most_calls:,} calls about {asked:,} nodes"
+        questions = f"up to {self.most_calls:,} calls about {asked:,} nodes"
         return f"Plan for {self.model_spec.name}: {questions}, and {naming}."
 
     def ask(self) -> None:
         """The next round's questions."""
-        oracle = self._oracle()
+        source = self._source()
         with self.bench.progress.stage("ask about nodes"):
-            self.refinement.ask(oracle, self.round_budgets[-self.rounds_left])
+            self.refinement.ask(source)
         self.asked_nodes = self.refinement.answers.nodes
 
     def forget(self) -> None:
@@ -140,7 +139,7 @@ class ClusterRun:
             settings.language,
         )
 
-    def _oracle(self) -> Oracle:
+    def _source(self) -> AnswerTable | Questioner:
         if self.table is not None:
             return self.table
         if self.questioner is None:

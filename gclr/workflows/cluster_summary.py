@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from gclr.clustering.metrics import all_scores, answer_scores
+from gclr.clustering.metrics import all_scores
 from gclr.clustering.profiles import Profile
 from gclr.codebook import Codebook
 from gclr.workflows.cluster_run import ClusterRun
-from gclr.workflows.result import summary_head
+from gclr.workflows.result import asking_counts, summary_head
 
 
 def summarise(run: ClusterRun, codebook: Codebook, profiles: Sequence[Profile]) -> dict[str, Any]:
@@ -16,9 +16,12 @@ def summarise(run: ClusterRun, codebook: Codebook, profiles: Sequence[Profile]) 
     link_weight = refinement.views.link_weight
     return summary_head("cluster", settings, run.bench) | {
         "k": len(profiles),
-        "k_candidates": [] if settings.k else [asdict(each) for each in run.bench.cluster_counts(settings)],
+        "k_candidates": []
+        if settings.k or run.table
+        else [asdict(each) for each in run.bench.cluster_counts(settings)],
         "links": {"weight": link_weight, "verdict": _links_verdict(run, link_weight)},
         "trust": asdict(refinement.trust),
+        "views": {} if settings.fine_tunes else refinement.fitted.model.view_shares(),
         "members": [asdict(member) for member in refinement.members],
         "moved": int((refinement.clusters != refinement.start_clusters).sum()),
         "classes": [
@@ -28,12 +31,11 @@ def summarise(run: ClusterRun, codebook: Codebook, profiles: Sequence[Profile]) 
         "metrics": {
             "start": all_scores(refinement.start_clusters, graph.adjacency, graph.given_labels),
             "final": all_scores(refinement.clusters, graph.adjacency, graph.given_labels),
-            "answers": answer_scores(refinement.answers, refinement.start_clusters, graph.given_labels),
+            "answers": refinement.answer_scores(graph.given_labels),
         },
         "llm": {
             "model": run.model_spec and asdict(run.model_spec),
-            "asked": len(refinement.answers),
-            "answered": len(refinement.answers.given()),
+            **asking_counts(refinement.answers, refinement.rounds),
             **asdict(run.usage),
             "engine_loads": run.bench.engines.loads,
         },
@@ -47,7 +49,7 @@ def _links_verdict(run: ClusterRun, weight: float) -> str:
     if run.settings.link_weight is not None:
         return f"The links were given the weight that you set, {weight:g}."
     if weight == 0:
-        return "The links did not sharpen the groups in the text, so the start ignored them."
-    return (
-        f"The links agree with the text {'and were relied on' if weight > 0.8 else 'in part, and were used in part'}."
-    )
+        return "The links do not follow the texts' topics, so the start ignored them."
+    if weight < 0.5:
+        return "The links tell topics little better than the texts do, so they had a small part in the start."
+    return "The links follow the texts' topics, and were relied on."

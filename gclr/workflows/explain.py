@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gclr.errors import GclrError
-from gclr.graph.keywords import content_words, stems
 from gclr.llm.prompt import Document, Templates
 from gclr.llm.reasoning import REASONING_TOKENS, Reasoning
 from gclr.progress import Progress
@@ -18,6 +17,7 @@ from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import ModelSettings, parse
 from gclr.verbal import PROMPT_TEMPLATES
 from gclr.verbal.descriptions import telling_words
+from gclr.views.keywords import content_words, stems
 from gclr.workflows.engines import Engines, cache_folder
 from gclr.workflows.result import codebook_of
 from gclr.workflows.stored_run import StoredRun

@@ -3,54 +3,56 @@
 import numpy as np
 import pyarrow as pa
 
-from gclr.feedback.answers import NO_ANSWER
-from gclr.labelling.decision import Decision
+from gclr.evidence.beliefs import Beliefs
+from gclr.evidence.table import NO_ANSWER
 from gclr.llm.chat import stated_confidence
 from gclr.llm.transcript import TRANSCRIPT
 from gclr.report.page import REPORT
 from gclr.runs import Content, RunFolder
 from gclr.storage import parquet_bytes
+from gclr.workflows.evidence_file import EVIDENCE, evidence_bytes
 from gclr.workflows.label_run import Asking, LabelRun
 from gclr.workflows.label_summary import summarise
 from gclr.workflows.result import ASSIGNMENTS, Result, page_bytes
-from gclr.workflows.saved_model import MODEL, Space, model_bytes
+from gclr.workflows.saved_model import MODEL, model_bytes
 from gclr.workflows.trace import TRACE, trace_writer
 
-FILES = (ASSIGNMENTS, "codebook.yaml", REPORT, MODEL, TRACE, TRANSCRIPT)
+FILES = (ASSIGNMENTS, "codebook.yaml", REPORT, MODEL, TRACE, EVIDENCE, TRANSCRIPT)
 
 
-def collect(run: LabelRun, asking: Asking, decision: Decision, folder: RunFolder | None) -> Result:
-    sure = decision.beliefs.confidence.astype(np.float64) >= run.settings.min_confidence
-    classes = np.where(sure, decision.beliefs.best, NO_ANSWER)
-    assignments, summary = _assignments(run, asking, decision, classes), summarise(run, asking, decision, classes)
+def collect(run: LabelRun, asking: Asking, beliefs: Beliefs, folder: RunFolder | None) -> Result:
+    sure = beliefs.confidence.astype(np.float64) >= run.settings.min_confidence
+    classes = np.where(sure, beliefs.best, NO_ANSWER)
+    assignments, summary = _assignments(run, asking, beliefs, classes), summarise(run, asking, beliefs, classes)
     if folder is not None:
-        space = run.bench.space(run.settings)
+        space = run.bench.space(run.views, run.settings, asking.fitted.model)
         contents = (
             parquet_bytes(assignments),
             run.codebook.to_yaml().encode(),
             page_bytes(run.bench, space, summary, assignments, run.start_beliefs.best),
-            _model(asking, decision, space),
-            _trace(run, asking, decision),
+            model_bytes({} if asking.liking is None else {"answer_prior": asking.liking}, "label", space),
+            _trace(run, asking, beliefs),
+            evidence_bytes(run.graph.ids, asking.fitted.evidence, run.settings.asked_source),
             b"".join(asking.replies["transcript"].drop_null().to_pylist()),
         )
         folder.finish(contents, summary, run.bench.progress)
     return Result(assignments.to_pandas(), run.codebook, summary, folder.path if folder else None)
 
 
-def _assignments(run: LabelRun, asking: Asking, decision: Decision, classes: np.ndarray) -> pa.Table:
-    count, best = len(run.graph), decision.beliefs.best
-    said, is_given = asking.answers.column(count), run.given.column(count) != NO_ANSWER
-    stands = (said == best) & (decision.classifier.weights.answer > 0)
+def _assignments(run: LabelRun, asking: Asking, beliefs: Beliefs, classes: np.ndarray) -> pa.Table:
+    count, best = len(run.graph), beliefs.best
+    said, is_given = asking.asked.column(count), run.given.column(count) != NO_ANSWER
+    stands = (said == best) & (asking.fitted.trust.slips < 1)
 
     def named(places: np.ndarray) -> pa.Array:
         return pa.array(run.codebook.names, pa.string()).take(pa.array(places, mask=places == NO_ANSWER))
 
-    sources = pa.array(["graph", "given", "answers" if run.table else "llm"])
+    sources = pa.array(["graph", "given", run.settings.asked_source])
     return pa.table(
         {
             "id": pa.array(run.graph.ids, pa.string()),
             "label": named(classes),
-            "confidence": decision.beliefs.confidence.clip(0, 1).astype(np.float64),
+            "confidence": beliefs.confidence.clip(0, 1).astype(np.float64),
             "source": sources.take(np.select([is_given, stands], [1, 2], 0)),
             "llm_label": named(said),
             "predicted_label": named(np.where(is_given, NO_ANSWER, best)),
@@ -59,29 +61,16 @@ def _assignments(run: LabelRun, asking: Asking, decision: Decision, classes: np.
     )
 
 
-def _trace(run: LabelRun, asking: Asking, decision: Decision) -> Content:
-    count, answers = len(run.graph), asking.answers
-    row, asked = np.full(count, NO_ANSWER), np.zeros(count, bool)
-    row[answers.nodes[: len(asking.replies)]], asked[asking.nodes] = np.arange(len(asking.replies)), True
-    of_reply = pa.array(row, mask=row == NO_ANSWER)
-    stated = stated_confidence(answers.said.confidence, run.settings.endpoint)
+def _trace(run: LabelRun, asking: Asking, beliefs: Beliefs) -> Content:
+    count, asked = len(run.graph), asking.asked
+    is_asked, confidence, reply = np.zeros(count, bool), np.full(count, np.nan), np.full(count, NO_ANSWER)
+    is_asked[asked.nodes], confidence[asked.nodes] = True, asked.confidence
+    reply[asking.replies["node"].to_numpy()] = np.arange(len(asking.replies))
     columns = {
-        "asked": asked,
-        "answer_confidence": pa.array(stated, from_pandas=True).take(of_reply),
-        "reasoning": asking.replies["reasoning"].take(of_reply),
+        "asked": is_asked,
+        "answer_confidence": pa.array(stated_confidence(confidence, run.settings.endpoint), from_pandas=True),
+        "reasoning": asking.replies["reasoning"].take(pa.array(reply, mask=reply == NO_ANSWER)),
         "start_class": run.start_beliefs.best,
         "start_confidence": run.start_beliefs.confidence,
     }
-    return trace_writer(run.graph, decision.beliefs, columns)
-
-
-def _model(asking: Asking, decision: Decision, space: Space) -> bytes:
-    classifier = decision.classifier
-    tensors = {
-        "graph/coefficients": classifier.coefficients,
-        "graph/sharpness": np.array([classifier.sharpness], np.float32),
-    }
-    if classifier.hints is not None:
-        tensors["hints/classes"] = classifier.hints.classes
-        tensors["hints/scores"] = np.float32(classifier.hint_weight) * classifier.hints.probabilities
-    return model_bytes(tensors | ({} if asking.prior is None else {"answer_prior": asking.prior}), "label", space)
+    return trace_writer(run.graph, beliefs, columns)

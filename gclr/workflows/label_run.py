@@ -1,50 +1,53 @@
-"""One `label` run on a workbench: its checks, its sources of evidence, and which nodes it asks about."""
+"""One `label` run on a workbench: its checks, its sources of evidence, and its rounds."""
 
-from dataclasses import asdict, dataclass, field
-from functools import cached_property, partial
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from gclr.clustering.diffusion_start import DiffusionStart
+from gclr.asking.classes import check_codebook, classes_named
+from gclr.asking.questions import ANSWERS, Answerer, question_table
+from gclr.asking.replies import calibrated, fit_liking, never_offered, read_replies
+from gclr.asking.rounds import Rounds
 from gclr.codebook import read_codebook
 from gclr.errors import GclrError
-from gclr.feedback.answers import NO_ANSWER
-from gclr.feedback.selection import clearer_nodes, select_nodes
-from gclr.feedback.trust import Trust
-from gclr.graph.beliefs import Beliefs, likeliest
-from gclr.graph.views import Views
-from gclr.labelling.classifier import Classifier, fit_classifier
-from gclr.labelling.decision import Decision, decide
-from gclr.labelling.evidence import Evidence, check_codebook, classes_named
-from gclr.labelling.questions import ANSWERS, Answerer, question_table
-from gclr.labelling.replies import calibrated, fit_prior, never_offered, read_replies
-from gclr.labelling.weights import weightings
-from gclr.labelling.wording import Wording, class_texts
+from gclr.evidence.beliefs import Beliefs, likeliest
+from gclr.evidence.model import Fitted, Model, fit
+from gclr.evidence.prior import EvenPrior, Prior, WordingPrior
+from gclr.evidence.table import CHECK, GIVEN, NO_ANSWER, Evidence
 from gclr.llm.model import Usage
 from gclr.llm.templates import file_contents, load_templates, template_files
 from gclr.settings import HARDWARE_SETTINGS, LabelSettings
 from gclr.storage import Location
-from gclr.store import content_key
 from gclr.verbal import PROMPT_TEMPLATES
 from gclr.verbal.example import read_example
-from gclr.verbal.graph_model import links_help
 from gclr.verbal.neighbourhoods import neighbourhood
-from gclr.verbal.split import Labelled
+from gclr.views.linalg import row_sample
+from gclr.views.views import GraphViews
+from gclr.views.wording import class_texts
+from gclr.workflows.identity import run_identity
 from gclr.workflows.label_stream import answer_nodes
 from gclr.workflows.workbench import Workbench
 
+KEPT_CLASSES = 8  # for each node: its likeliest
 _RECORDED_NODES = 1000
-_FEW_CLASSES = 30  # up to that, the features can tell them all apart, and the graph's own clusters may match them
+_WORDING_SAMPLE = 30_000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Asking:
-    nodes: np.ndarray  # sorted; those that failed too
-    answers: Evidence
+    """How far a run has come."""
+
+    fitted: Fitted
+    rounds: Rounds
     usage: Usage = field(default_factory=Usage)
-    replies: pa.Table = field(default_factory=ANSWERS.empty_table)  # the model's, row for row with `answers`
-    prior: np.ndarray | None = None
+    replies: pa.Table = field(default_factory=ANSWERS.empty_table)  # the model's
+    liking: np.ndarray | None = None  # the model's, for each class's name
+
+    @property
+    def asked(self) -> Evidence:
+        return self.fitted.evidence.asked()
 
 
 class LabelRun:
@@ -73,12 +76,11 @@ class LabelRun:
 
     @property
     def fingerprint(self) -> str:
-        """The settings, and the content of whatever they name. Hardware is left out, so a run can move."""
-        unnamed = {"codebook", "answers", "example", "templates", *HARDWARE_SETTINGS}
-        return content_key(
-            "label",
-            self.settings.model_dump(mode="json", exclude_defaults=True, exclude=unnamed),
-            [spec and (spec.name, spec.revision) for spec in (self.encoder_spec, self.model_spec)],
+        """Hardware is left out, so a run can move."""
+        return run_identity(
+            self.settings,
+            {"codebook", "answers", "example", "templates", *HARDWARE_SETTINGS},
+            (self.encoder_spec, self.model_spec),
             self.characters,
             file_contents(template_files(self.settings.templates)),
             self.codebook.to_yaml(),
@@ -98,122 +100,139 @@ class LabelRun:
         if self.table and self.table.unknown_ids:
             notes.append(f"Ignored {self.table.unknown_ids:,} answers whose ids are not in the graph.")
         if self.model_spec and self.budget:
-            return [*notes, f"Plan for {self.model_spec.name}: {self.most_calls:,} calls about {self.budget:,} nodes."]
+            calls = f"up to {self.most_calls:,} calls about {self.budget:,} nodes"
+            return [*notes, f"Plan for {self.model_spec.name}: {calls}."]
         rows = f"; {self.budget:,} rows of the answers table" if self.table else ""
         return [*notes, f"Plan: no model calls{rows}."]
 
     @cached_property
-    def views(self) -> Views:
-        return self.bench.views(self.settings, also_encode=class_texts(self.codebook))
+    def views(self) -> GraphViews:
+        texts = class_texts(self.codebook)
+        views = self.bench.views(self.settings, also_encode=texts)
+        with self.bench.progress.stage("compare texts with the codebook"):
+            return replace(views, likeness=self.bench.likeness(self.settings, texts, self._sample))
 
     @cached_property
-    def context(self) -> str:
-        given = Labelled(self.given.nodes, self.given.said.best)
-        return self.settings.context or ("excerpts" if links_help(self.views, given) else "node")
+    def prior(self) -> Prior:
+        if self.views.likeness is None:
+            return EvenPrior(self.class_count)
+        with self.bench.progress.stage("compare texts with the codebook"):
+            return WordingPrior.fit(self.views, self._sample, self.settings.seed)
 
     @cached_property
-    def start(self) -> Classifier:
-        """The graph model before any answer."""
-        views, (wording, every_wording) = self.views, self.wording
-        with self.bench.progress.stage("fit the graph model"):
-            weights = weightings(Trust(0.0, ""), None, 0, len(self.given), self.class_count)
-            return fit_classifier(views, wording, self._nothing, self.given, weights, every_wording=every_wording)
+    def start(self) -> Fitted:
+        """The model before any answer."""
+        return self._fit(self.given)
 
     @cached_property
     def start_beliefs(self) -> Beliefs:
-        start, views = self.start, self.views
-        return Beliefs.collect(lambda rows: start.probabilities(views, rows), len(self.graph), self.class_count, 4)
+        return self.start.model.beliefs(self.views, 1)
 
     @cached_property
-    def wording(self) -> tuple[Evidence, Beliefs | None]:
-        """What it says of a sample of the nodes and, if the classes are many, of every node."""
-        views = self.views  # first, because it leaves the encoder's vectors in the cache
-        with self.bench.progress.stage("compare texts with the codebook"):
-            wording = Wording(self.graph, self.codebook, partial(self.bench.vectors, self.settings))
-            is_needed = self.class_count > _FEW_CLASSES and len(wording.evidence)
-            return wording.evidence, wording.of_every_node(views) if is_needed else None
+    def context(self) -> str:
+        return self.settings.context or ("excerpts" if self.start.model.leans_on_links(self.views) else "node")
 
     def ask(self, parts: Location) -> Asking:
-        """The model's answers are kept in `parts` as they come, and those already there count against the budget."""
-        if not self.budget:
-            return Asking(self._nothing.nodes, self._nothing)
-        if self.table:
-            return self._consult_table()
-        progress, answered = self.bench.progress, read_replies(parts)["node"].to_numpy()
-        if len(answered):
-            progress.note(f"Resuming: {len(answered):,} of the nodes already have their answer.")
-        # Shuffled, so that the first batches are a fair sample of how the model will do.
-        picked = np.random.default_rng(self.settings.seed).permutation(self._picked())
-        waiting = picked[~np.isin(picked, answered)][: self.budget - len(answered)]
-        usage = self._ask_model(waiting, len(answered), picked[:_RECORDED_NODES], parts)
-        usage.cached += len(answered)
-        replies, prior = read_replies(parts), np.zeros(self.class_count, np.float32)
-        if unseen := never_offered(replies, self.class_count):
-            example = self.codebook.names[unseen[0]]
-            progress.note(f"Classes that were on no node's shortlist: {len(unseen):,}, such as {example!r}.")
-        if self.settings.calibrate:
-            prior = fit_prior(replies, self.start_beliefs.best[replies["node"].to_numpy()], self.class_count)
-        return Asking(np.union1d(answered, waiting), calibrated(replies, prior), usage, replies, prior)
+        """A model's replies are kept beside `parts` as they come, and those already there are not asked for again."""
+        rounds = Rounds(self.settings, self.budget, self.candidates, self.class_count, self._is_doubted)
+        asking = Asking(self.start, rounds)
+        while rounds.left:
+            with self.bench.progress.stage("pick the nodes"):
+                model = asking.fitted.model
+                nodes = rounds.pick(self.views, asking.fitted, lambda at: model.beliefs(self.views, KEPT_CLASSES, at))  # noqa: B023
+            if self.table:
+                asking.fitted = self._fit(self._consult_table(asking.fitted.evidence, nodes, rounds.done + 1))
+            else:
+                self._ask_model(asking, nodes, parts.parent / f"{parts.name}-{rounds.done + 1}")
+            rounds.end_round(asking.fitted)
+        self._check_what_was_said(asking)
+        return asking
 
-    def decide(self, asking: Asking) -> Decision:
-        views, (wording, every_wording) = self.views, self.wording
-        if not (len(wording) or len(asking.answers) or len(self.given)):
+    def decide(self, asking: Asking) -> Beliefs:
+        with self.bench.progress.stage("label every node"):
+            return asking.fitted.decide(self.views, KEPT_CLASSES)
+
+    def _fit(self, evidence: Evidence) -> Fitted:
+        views, prior = self.views, self.prior
+        with self.bench.progress.stage("fit the model"):
+            return fit(views, prior, evidence, self.class_count, self.settings.trust, self._is_doubted)
+
+    def _consult_table(self, evidence: Evidence, nodes: np.ndarray, round_number: int) -> Evidence:
+        assert self.table is not None
+        evidence = evidence.then(Evidence.of(nodes, classes_named(self.table.said(nodes), self.codebook), round_number))
+        if round_number == 1:
+            both = np.intersect1d(self.table.candidates, self.given.nodes)
+            checks = Evidence.of(both, classes_named(self.table.said(both), self.codebook), CHECK)
+            evidence = evidence.then(checks.where(checks.labels != NO_ANSWER))
+        return evidence
+
+    def _ask_model(self, asking: Asking, picked: np.ndarray, parts: Location) -> None:
+        """One round. If the run is resumed on other hardware its picks may differ, and paid answers come first."""
+        before, answered = asking.fitted, read_replies(parts)["node"].to_numpy()
+        if len(answered):
+            self.bench.progress.note(
+                f"Resuming: {len(answered):,} nodes of round {asking.rounds.done + 1} have their answer."
+            )
+        # Shuffled, so that the first batches are a fair sample of how the model will do.
+        picked = np.random.default_rng(self.settings.seed).permutation(picked)
+        waiting = picked[~np.isin(picked, answered)][: max(len(picked) - len(answered), 0)]
+        recorded = picked[: max(_RECORDED_NODES - len(asking.asked), 0)]
+        done = len(asking.asked) + len(answered)
+        asking.usage += self._stream(before.model, waiting, done, recorded, parts) + Usage(cached=len(answered))
+        asking.replies = pa.concat_tables([asking.replies, read_replies(parts)])
+        nodes = np.union1d(answered, waiting)
+        asked = asking.asked.then(Evidence.of(nodes, np.full(len(nodes), NO_ANSWER), asking.rounds.done + 1))
+        # The liking is measured against a guess at each node's class. The first guess has seen no answer yet.
+        for _ in range(2 if self.settings.calibrate and not asking.rounds.done else 1):
+            asking.liking = np.zeros(self.class_count, np.float32)
+            if self.settings.calibrate:
+                guessed = asking.fitted.model.beliefs(self.views, 1, asking.replies["node"].to_numpy()).best
+                asking.liking = fit_liking(asking.replies, guessed, self.class_count)
+            asking.fitted = self._fit(self.given.then(calibrated(asked, asking.replies, asking.liking)))
+
+    def _stream(self, model: Model, nodes: np.ndarray, done: int, recorded: np.ndarray, parts: Location) -> Usage:
+        assert self.model_spec is not None
+        settings, engines = self.settings.model_copy(update={"context": self.context}), self.bench.engines
+        names, pool = self.codebook.names, engines.pool(self.model_spec, settings)
+        shown = {node: names[at] for node, at in zip(self.given.nodes.tolist(), self.given.labels, strict=True)}
+        # Where nothing speaks for any class, a shortlist would be a blind one.
+        is_blind = isinstance(self.prior, EvenPrior)
+        shortlist = self.class_count if is_blind else settings.shortlist
+
+        def questions(batch: np.ndarray) -> pa.Table:
+            around = [neighbourhood(self.graph, node, settings, self.characters, shown) for node in batch.tolist()]
+            # With the prior beside it, classes that no answer has named yet stay on offer.
+            chances = model.probabilities(self.views, batch) + self.prior.probabilities(self.views, batch)
+            offered = np.sort(likeliest(chances, shortlist), axis=1)
+            return question_table(batch, around, offered, np.isin(batch, recorded))
+
+        asked = (pool, asdict(self.model_spec), engines.answers)
+        answerer = Answerer(*asked, self.templates, settings, self.example, self.codebook, parts)
+        with self.bench.progress.stage("ask about nodes"):
+            return answer_nodes(nodes, done, self.budget, questions, answerer, pool, self.bench.progress)
+
+    def _check_what_was_said(self, asking: Asking) -> None:
+        asked, note = asking.asked, self.bench.progress.note
+        if self.table and len(strange := asked.nodes[asked.labels == NO_ANSWER]):
+            share = f"{len(strange):,} of the {len(asked):,} answers"
+            problem = f"{share} name no class of the codebook, such as {self.table.said(strange[:1])[0]!r}."
+            if 2 * len(strange) > len(asked):
+                raise GclrError(problem)
+            note(f"{problem} They were left out.")
+        if len(asking.replies) and (unseen := never_offered(asking.replies, self.class_count)):
+            note(
+                f"Classes on no node's shortlist: {len(unseen):,}, such as {self.codebook.names[unseen[0]]!r}."
+            )
+        if isinstance(self.prior, EvenPrior) and not len(self.given) and not len(asked.answered()):
             raise GclrError(
                 "There is nothing to label by: no answers, no given labels, and no word of the codebook is in the "
                 "texts. Describe the classes, use a model, or label a few nodes."
             )
-        clusters = self._clusters if self.class_count <= min(_FEW_CLASSES, len(self.graph) // 2) else None
-        with self.bench.progress.stage("fit the graph model"):
-            return decide(views, wording, asking.answers, self.given, self.settings.trust, clusters, every_wording)
-
-    def _picked(self) -> np.ndarray:
-        settings, views, beliefs = self.settings, self.views, self.start_beliefs
-        with self.bench.progress.stage("pick the nodes"):
-            points, candidates = views.coarse(min(self.class_count, 2 * _FEW_CLASSES)), self.candidates
-            if settings.query == "cover":
-                candidates = clearer_nodes(views, candidates, beliefs.best, self.budget)
-            return select_nodes(settings.query, self.budget, candidates, beliefs, points, settings.seed)
-
-    def _consult_table(self) -> Asking:
-        assert self.table is not None
-        nodes = self._picked()
-        said = [self.table.labels[node] for node in nodes.tolist()]
-        classes = classes_named(said, self.codebook)
-        if len(strange := np.flatnonzero(classes == NO_ANSWER)):
-            share = f"{len(strange):,} of the {len(nodes):,} answers"
-            problem = f"{share} name no class of the codebook, such as {said[strange[0]]!r}."
-            if 2 * len(strange) > len(nodes):
-                raise GclrError(problem)
-            self.bench.progress.note(f"{problem} They were left out.")
-        return Asking(nodes, Evidence.certain(nodes, classes, self.class_count))
-
-    def _ask_model(self, nodes: np.ndarray, answered_before: int, recorded: np.ndarray, parts: Location) -> Usage:
-        assert self.model_spec is not None
-        settings, engines = self.settings.model_copy(update={"context": self.context}), self.bench.engines
-        names, pool = self.codebook.names, engines.pool(self.model_spec, settings)
-        shown = {node: names[at] for node, at in zip(self.given.nodes.tolist(), self.given.said.best, strict=True)}
-        # Where nothing speaks for any class, a shortlist would be a blind one.
-        shortlist = settings.shortlist if len(self.wording[0]) or len(self.given) else self.class_count
-
-        def questions(batch: np.ndarray) -> pa.Table:
-            around = [neighbourhood(self.graph, node, settings, self.characters, shown) for node in batch.tolist()]
-            offered = np.sort(likeliest(self.start.scores(self.views, batch), shortlist), axis=1)
-            return question_table(batch, around, offered, np.isin(batch, recorded))
-
-        model = (pool, asdict(self.model_spec), engines.answers)
-        answerer = Answerer(*model, self.templates, settings, self.example, self.codebook, parts)
-        with self.bench.progress.stage("ask about nodes"):
-            return answer_nodes(nodes, answered_before, questions, answerer, pool, self.bench.progress)
-
-    def _clusters(self) -> np.ndarray:
-        with self.bench.progress.stage("find the graph's own clusters"):
-            start = DiffusionStart.fit(self.views, self.class_count, self.settings.seed)
-            return start.beliefs(self.views, start.weights).best
 
     def _given(self) -> Evidence:
         labels = self.graph.given_labels
         if labels is None or self.settings.hide_labels:
-            return self._nothing
+            return Evidence.none()
         classes = classes_named(labels, self.codebook)
         if strange := sorted(
             {label for label, found in zip(labels, classes, strict=True) if label and found == NO_ANSWER}
@@ -222,8 +241,13 @@ class LabelRun:
                 f"The `label` column has labels that the codebook lacks ({len(strange):,}), such as {strange[0]!r}. "
                 "Add them to the codebook, or leave the column out with --hide-labels."
             )
-        return Evidence.certain(np.arange(len(labels)), classes, self.class_count)
+        return Evidence.of(np.arange(len(labels)), classes, GIVEN).where(classes != NO_ANSWER)
 
     @property
-    def _nothing(self) -> Evidence:
-        return Evidence.certain(np.array([], int), np.array([], int), self.class_count)
+    def _is_doubted(self) -> bool:
+        return self.model_spec is not None and self.model_spec.is_weak
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        nodes = self.graph.nodes_with_text()
+        return nodes[row_sample(len(nodes), _WORDING_SAMPLE)]

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gclr.labelling.questions import QUESTIONS, Answerer
+from gclr.asking.questions import QUESTIONS, Answerer
 from gclr.llm.model import Engine, Usage, check_failures, note_failures
 from gclr.llm.requests import Request
 from gclr.progress import Progress
@@ -42,6 +42,7 @@ class _NotCached(Exception):
 def answer_nodes(
     nodes: np.ndarray,
     answered_before: int,
+    budget: int,
     questions: Callable[[np.ndarray], pa.Table],
     answerer: Answerer,
     pool: Pool,
@@ -55,7 +56,7 @@ def answer_nodes(
             usage += Usage(**report["usage"])
             done, failed = done + report["rows"], failed + report["rows"] - report["answered"]
             last_error = report["last"] or last_error
-            progress.update(done, answered_before + len(nodes), "nodes")
+            progress.update(done, budget, "nodes")
             if done >= _ENOUGH_TO_JUDGE:
                 check_failures(failed, done, last_error)
     check_failures(failed, done, last_error)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gclr.feedback.answers import NO_ANSWER
-from gclr.graph.beliefs import Beliefs
+from gclr.evidence.beliefs import Beliefs
+from gclr.evidence.table import NO_ANSWER
 from gclr.llm.chat import stated_confidence
 from gclr.llm.model import note_failures
 from gclr.llm.transcript import TRANSCRIPT, transcript_bytes
@@ -30,14 +30,13 @@ def collect(run: LearnRun, labelling: Labelling, folder: RunFolder | None) -> Re
     for model in run.models:
         note_failures(model.usage, model.last_error, run.bench.progress)
     if folder is not None:
-        tensors = {f"graph/{name}": array for name, array in vars(labelling.graph_model).items()}
-        space = run.bench.space(run.settings)
+        space = run.bench.space(run.bench.views(run.settings), run.settings, labelling.graph_model)
         contents = (
             parquet_bytes(assignments),
             run.codebook.to_yaml().encode(),
             json_bytes(history),
             page_bytes(run.bench, space, summary, assignments, history=history),
-            model_bytes(tensors | ({"option_prior": run.best.predictions.prior} if run.best else {}), "learn", space),
+            model_bytes({"option_prior": run.best.predictions.prior} if run.best else {}, "learn", space),
             _trace(run, labelling),
             transcript_bytes(exchange for model in run.models for exchange in model.history),
         )

@@ -1,31 +1,35 @@
 """One `learn` run on a workbench: its checks, its roles and its labels. Sweeps drive many of these."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from gclr.asking.selection import select_nodes
 from gclr.codebook import Codebook, Concept, read_codebook
 from gclr.errors import GclrError
-from gclr.feedback.selection import select_nodes
-from gclr.graph.beliefs import Beliefs
-from gclr.graph.views import COVER_COLUMNS
+from gclr.evidence.beliefs import Beliefs
+from gclr.evidence.model import Model, fit
+from gclr.evidence.prior import EvenPrior
+from gclr.evidence.regression import MOST_LANDMARKS
+from gclr.evidence.table import GIVEN, Evidence
 from gclr.llm.model import LanguageModel, Usage
 from gclr.llm.templates import file_contents, load_templates, template_files
 from gclr.settings import SCALING_SETTINGS, LearnSettings
-from gclr.store import Cache, content_key
+from gclr.store import Cache
 from gclr.verbal import PROMPT_TEMPLATES
 from gclr.verbal.descriptions import compose
 from gclr.verbal.enhancer import Enhancer
 from gclr.verbal.example import read_example
-from gclr.verbal.graph_model import GraphModel, links_help
 from gclr.verbal.labelling import Labelling, choose_decider
 from gclr.verbal.optimizer import Optimizer
 from gclr.verbal.predictor import Predictions, Predictor
 from gclr.verbal.prior import adopt_prior
-from gclr.verbal.split import split_labels
+from gclr.verbal.split import Labelled, split_labels
 from gclr.verbal.terms import class_terms
 from gclr.verbal.training import Candidate, Step, Training, calibration_count
+from gclr.views.linalg import row_blocks
+from gclr.workflows.identity import run_identity
 from gclr.workflows.workbench import Workbench
 
 _PRIOR_EXAMPLES = 100
@@ -62,13 +66,13 @@ class LearnRun:
 
     @property
     def fingerprint(self) -> str:
-        """The settings, and the content of whatever they name. The number of engines may change."""
+        """The number of engines may change."""
         settings, specs = self.settings, (self.encoder_spec, self.model_spec, self.optimizer_spec)
         unnamed = {"codebook", "example", "templates", *SCALING_SETTINGS}
-        return content_key(
-            "learn",
-            settings.model_dump(mode="json", exclude_defaults=True, exclude=unnamed),
-            [spec and (spec.name, spec.revision) for spec in specs],
+        return run_identity(
+            settings,
+            unnamed,
+            specs,
             file_contents(template_files(settings.templates)),
             self._given_codebook and self._given_codebook.to_yaml(),
             self.example,
@@ -100,7 +104,7 @@ class LearnRun:
     @cached_property
     def context(self) -> str:
         views = self.bench.views(self.settings)
-        return self.settings.context or ("summary" if links_help(views, self.split.fit) else "node")
+        return self.settings.context or ("summary" if self._of_fit_labels.leans_on_links(views) else "node")
 
     @cached_property
     def budget(self) -> int:
@@ -145,11 +149,15 @@ class LearnRun:
     def label(self) -> Labelling:
         """The graph model that labels has the validation labels too; the one that is validated had not."""
         settings, split, views = self.settings, self.split, self.bench.views(self.settings)
-        graph_model = GraphModel.fit(views, split.learned_from)
-        by_graph = graph_model.probabilities(views, len(self.prior.codebook.classes))
-        points = views.diffused[:, :COVER_COLUMNS]
+        graph_model = self._fit(split.learned_from)
+        by_graph = self._probabilities(graph_model)
         self.asked_nodes = asked = select_nodes(
-            settings.query, self.budget, self._askable, Beliefs.of(by_graph), points, settings.seed
+            settings.query,
+            self.budget,
+            self._askable,
+            lambda nodes: Beliefs.of(by_graph[nodes]),
+            partial(views.coarse, 0),
+            settings.seed,
         )
         with self.bench.progress.stage("ask the predictor"):
             by_llm = self.predict(asked) if len(asked) else None
@@ -181,8 +189,19 @@ class LearnRun:
     @cached_property
     def _fit_only(self) -> np.ndarray:
         """Every node's class probabilities by a graph model that has seen no validation label."""
+        return self._probabilities(self._of_fit_labels)
+
+    @cached_property
+    def _of_fit_labels(self) -> Model:
+        return self._fit(self.split.fit)
+
+    def _fit(self, labelled: Labelled) -> Model:
+        views, count = self.bench.views(self.settings), len(self.prior.codebook.classes)
+        return fit(views, EvenPrior(count), Evidence.of(labelled.nodes, labelled.classes, GIVEN), count).model
+
+    def _probabilities(self, model: Model) -> np.ndarray:
         views = self.bench.views(self.settings)
-        return GraphModel.fit(views, self.split.fit).probabilities(views, len(self.prior.codebook.classes))
+        return np.vstack([model.probabilities(views, rows) for rows in row_blocks(len(views), MOST_LANDMARKS)])
 
     @cached_property
     def _terms(self) -> list[tuple[str, ...]]:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from sklearn.metrics import f1_score
 
-from gclr.feedback.answers import NO_ANSWER
+from gclr.evidence.table import NO_ANSWER
 from gclr.verbal.labelling import Labelling
 from gclr.workflows.learn_run import LearnRun
 from gclr.workflows.result import summary_head

@@ -9,7 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gclr.asking.rounds import Rounds
 from gclr.codebook import Codebook, Concept
+from gclr.evidence.table import Evidence
+from gclr.method import METHOD
 from gclr.report.atlas import Nodes
 from gclr.report.page import run_page
 from gclr.runs import FORMAT_VERSION, versions
@@ -33,12 +36,18 @@ def summary_head(command: str, settings: RunSettings, bench: Workbench) -> dict[
     encoder = bench.encoder_spec(settings)
     return {
         "format_version": FORMAT_VERSION,
+        "method_version": METHOD.version,
         "command": command,
         "settings": settings.model_dump(mode="json"),
         "versions": versions(),
         "graph": {"nodes": len(bench.graph), "edges": asdict(bench.graph.edge_counts)},
         "features": {"encoder": encoder and asdict(encoder), "encoded": bench.texts_encoded},
     }
+
+
+def asking_counts(asked: Evidence, rounds: Rounds) -> dict[str, int]:
+    counts = {"asked": len(asked), "answered": len(asked.answered()), "rounds": rounds.done}
+    return counts | {"unspent": rounds.budget - len(asked) if rounds.stopped_early else 0}
 
 
 def codebook_of(summary: dict[str, Any]) -> Codebook:

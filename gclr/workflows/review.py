@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gclr.asking.classes import classes_named
 from gclr.errors import GclrError
 from gclr.graph.columns import Column, label_column, pick_columns, rows_of, text_column
 from gclr.graph.tables import read_table
-from gclr.labelling.evidence import classes_named
 from gclr.progress import Progress
 from gclr.report.spreadsheet import as_written, csv_bytes
 from gclr.storage import locate, write_new_file

@@ -9,15 +9,15 @@ from gclr.clustering.cluster_count import most_clusters
 from gclr.clustering.naming import complete_codebook
 from gclr.clustering.profiles import Profile
 from gclr.codebook import Codebook, Concept
+from gclr.evidence.beliefs import Beliefs
 from gclr.feedback.finetune import KEPT_CLUSTERS
-from gclr.graph.beliefs import Beliefs
 from gclr.graph.graph import Graph
-from gclr.graph.keywords import distinctive_keywords
-from gclr.graph.linalg import row_sample
 from gclr.llm.prompt import Document, Prompt
 from gclr.verbal.enhancer import SUMMARY_CHARACTERS, Reading, summary_prompt
 from gclr.verbal.neighbourhoods import neighbourhood
 from gclr.verbal.predictor import Predictor
+from gclr.views.keywords import distinctive_keywords
+from gclr.views.linalg import row_sample
 from gclr.workflows.cluster_run import ClusterRun
 from gclr.workflows.label_run import LabelRun
 from gclr.workflows.learn_run import LearnRun

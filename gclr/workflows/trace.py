@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gclr.graph.beliefs import Beliefs
+from gclr.evidence.beliefs import Beliefs
 from gclr.graph.graph import Graph
 from gclr.runs import Content
 

@@ -10,29 +10,33 @@ from typing import Any, Self
 
 import numpy as np
 
+from gclr.asking.answer_table import AnswerTable, numbered, read_answer_table
 from gclr.clustering.cluster_count import Candidate, rank_cluster_counts
 from gclr.clustering.diffusion_start import DiffusionStart
 from gclr.clustering.gnn.registry import network_class
 from gclr.clustering.gnn.start import GnnStart
-from gclr.feedback.answer_table import AnswerTable, read_answer_table
+from gclr.evidence.model import Model
 from gclr.feedback.finetune import Start
 from gclr.graph.encoder import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, EncoderSpec, embed, resolve_encoder
-from gclr.graph.features import Featuriser
 from gclr.graph.graph import Graph
-from gclr.graph.language import is_english
-from gclr.graph.linalg import row_sample
 from gclr.graph.readers import load_graph
-from gclr.graph.views import Views, build_views
 from gclr.hardware import without_cuda
 from gclr.progress import Progress
 from gclr.runtime.encoder_stream import encode_texts
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.runtime.trials import Outcome, results_of
-from gclr.settings import ClusterSettings, RunSettings
+from gclr.settings import MAX_CLUSTERS, ClusterSettings, RunSettings
 from gclr.storage import Location, locate
 from gclr.store import open_store
+from gclr.views.clusters import find_centres, nearest_centres
+from gclr.views.features import Features, Featuriser
+from gclr.views.language import ENGLISH, common_language
+from gclr.views.linalg import row_sample
+from gclr.views.views import GraphViews, build_views
+from gclr.views.wording import Likeness, Wording
+from gclr.views.words import Words
 from gclr.workflows.engines import Engines, cache_folder
-from gclr.workflows.saved_model import Space, text_hashes
+from gclr.workflows.saved_model import Space
 from gclr.workflows.trainer import Trainer
 
 _TEXTS_FOR_LANGUAGE = 300
@@ -44,10 +48,11 @@ class Workbench:
         self.graph, self.ray_cluster, self.progress = graph, ray_cluster, progress
         self.texts_encoded = 0
         self._vectors = open_store(cache, "features")
-        self._features: dict[str | None, tuple[Featuriser, np.ndarray]] = {}
-        self._views: dict[tuple[Any, ...], Views] = {}
+        self._features: dict[str | None, tuple[Featuriser, Features]] = {}
+        self._views: dict[tuple[Any, ...], GraphViews] = {}
         self._counts: dict[tuple[Any, ...], list[Candidate]] = {}
         self._starts: dict[tuple[Any, ...], Outcome[Start]] = {}
+        self._table_counts: dict[tuple[Any, ...], int] = {}
         self._tables: dict[str, AnswerTable] = {}
         self.engines = Engines(ray_cluster, cache, progress)
         self.trainer = Trainer(ray_cluster, self.engines, open_store(cache, "weights"), progress)
@@ -58,12 +63,12 @@ class Workbench:
     def __exit__(self, *error: Any) -> None:
         self.engines.__exit__(*error)
 
-    def views(self, settings: RunSettings, also_encode: Sequence[str] = ()) -> Views:
+    def views(self, settings: RunSettings, also_encode: Sequence[str] = ()) -> GraphViews:
         """`also_encode` are texts whose vectors will be wanted; encoded now, they need no second load."""
         if (key := _views_key(settings)) not in self._views:
             if settings.encoder not in self._features:
                 self._features[settings.encoder] = self._node_features(settings, also_encode)
-            with self.progress.stage("weigh the links"):
+            with self.progress.stage("smooth over texts and links"):
                 self._views[key] = build_views(
                     self.graph.adjacency, self._features[settings.encoder][1], settings.link_weight
                 )
@@ -103,12 +108,12 @@ class Workbench:
     def answer_table(self, path: str) -> AnswerTable:
         if path not in self._tables:
             self._tables[path] = read_answer_table(locate(path), self.graph.ids)
-        return replace(self._tables[path], met={})
+        return self._tables[path]
 
     def encoder_spec(self, settings: RunSettings) -> EncoderSpec | None:
         if settings.encoder == "tfidf" or (settings.encoder is None and self.graph.embedding is not None):
             return None
-        name = settings.encoder or (ENGLISH_ENCODER if self._is_english else MULTILINGUAL_ENCODER)
+        name = settings.encoder or (ENGLISH_ENCODER if self._language == ENGLISH else MULTILINGUAL_ENCODER)
         return resolve_encoder(name, self.ray_cluster.uses_gpus(settings.device))
 
     def vectors(
@@ -123,28 +128,54 @@ class Workbench:
         stream = functools.partial(encode_texts, self.ray_cluster, on_gpu, settings.max_replicas, self.progress)
         vectors, encoded = embed(texts, len(nodes) + len(more), spec, stream, self._vectors, self.progress)
         self.texts_encoded += encoded
+        vectors[: len(nodes)][~np.isin(nodes, self.graph.nodes_with_text())] = 0  # a blank text says nothing
         return vectors
 
-    def space(self, settings: RunSettings) -> Space:
-        points = self.views(settings).coarse(_SAVED_COLUMNS)
-        return Space(*self._features[settings.encoder], points, text_hashes(self.graph.text))
+    def likeness(self, settings: RunSettings, classes: list[str], sample: np.ndarray) -> Likeness | None:
+        """Of every node to these descriptions of classes, once the views are made."""
+        (featuriser, features), encoded = self._features[settings.encoder], None
+        if (vectors := self.vectors(settings, [], classes)) is not None:
+            encoded = (features.kinds["embedding"], featuriser.means[: featuriser.embedding_width], vectors)
+        words = featuriser.words or Words.fit(self.graph.text)[0]
+        return Wording.fit(self.graph.text, words, classes, sample, encoded)
+
+    def space(self, views: GraphViews, settings: RunSettings, model: Model | None) -> Space:
+        own = Features(views.features.astype(np.float16), {}, views.own.text_hashes)
+        fitted = (views.viewer, views.likeness.wording if views.likeness else None, model)
+        return Space(self._features[settings.encoder][0], own, views.coarse(_SAVED_COLUMNS), views.over_links, *fitted)
 
     @functools.cached_property
-    def _is_english(self) -> bool:
+    def _language(self) -> str | None:
         nodes = self.graph.nodes_with_text()
-        return is_english(self.graph.text.of(nodes[row_sample(len(nodes), _TEXTS_FOR_LANGUAGE)]))
+        return common_language(self.graph.text.of(nodes[row_sample(len(nodes), _TEXTS_FOR_LANGUAGE)]))
 
-    def _node_features(self, settings: RunSettings, also_encode: Sequence[str]) -> tuple[Featuriser, np.ndarray]:
-        if settings.encoder is None and self.graph.embedding is not None:
-            return Featuriser.fit(None, self.graph.embedding)
+    def _node_features(self, settings: RunSettings, also_encode: Sequence[str]) -> tuple[Featuriser, Features]:
+        texts, vectors, with_words = self.graph.text, self.graph.embedding, False
         with self.progress.stage("encode the texts"):
-            if (vectors := self.vectors(settings, range(len(self.graph)), also_encode)) is None:
-                return Featuriser.fit(self.graph.text, None)
-            # Shared words would group texts by their language.
-            return Featuriser.fit(self.graph.text if self._is_english else None, vectors[: len(self.graph)])
+            if settings.encoder is not None or vectors is None:
+                vectors = self.vectors(settings, range(len(texts)), also_encode)
+                vectors = None if vectors is None else vectors[: len(texts)]
+                # Among several languages, shared words would group texts by their language.
+                with_words = vectors is None or self._language is not None
+            featuriser = Featuriser.fit(texts, vectors, with_words)
+            return featuriser, featuriser.features(texts, vectors)
 
     def _k(self, settings: ClusterSettings) -> int:
-        return settings.k or self.cluster_counts(settings)[0].k
+        """With a table of answers: a cluster for each of its labels, and those of the graph that it never reaches."""
+        if settings.k or settings.answers is None:
+            return settings.k or self.cluster_counts(settings)[0].k
+        if (key := (*_views_key(settings), settings.answers)) not in self._table_counts:
+            table, views, chosen = (
+                self.answer_table(settings.answers),
+                self.views(settings),
+                self.cluster_counts(settings)[0].k,
+            )
+            clusters = nearest_centres(views, find_centres(views, chosen, seed=0))
+            count = len(numbered(list(table.labels.values()))[1]) + len(
+                np.setdiff1d(clusters, clusters[table.candidates])
+            )
+            self._table_counts[key] = int(np.clip(count, 2, min(MAX_CLUSTERS, len(views))))
+        return self._table_counts[key]
 
     def _start_key(self, settings: ClusterSettings) -> tuple[Any, ...]:
         return (

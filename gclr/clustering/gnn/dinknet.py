@@ -7,7 +7,7 @@ from torch_geometric.nn import GCNConv
 
 from gclr.clustering.gnn.network import ClusterNetwork, GraphTensors
 from gclr.clustering.gnn.products import spread
-from gclr.graph.kmeans import tightest_kmeans
+from gclr.views.kmeans import tightest_kmeans
 
 _WIDTH = 256
 _HOPS = 5

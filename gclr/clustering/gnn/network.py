@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from gclr.clustering.gnn.products import trace
 from gclr.clustering.gnn.sampling import NODES_PER_ROOT, with_surroundings
-from gclr.graph.diffusion import normalised
-from gclr.graph.linalg import tensor
+from gclr.views.diffusion import normalised
+from gclr.views.linalg import tensor
 
 
 @dataclass

@@ -9,11 +9,11 @@ import torch
 
 from gclr.clustering.gnn.network import ClusterNetwork, GraphTensors
 from gclr.errors import GclrError
+from gclr.evidence.beliefs import Beliefs
 from gclr.feedback.ensemble import Member
 from gclr.feedback.finetune import KEPT_CLUSTERS, Objective, Weights
-from gclr.graph.beliefs import Beliefs
-from gclr.graph.views import Views
 from gclr.hardware import on_cpu_if_out_of_memory, sparse_device
+from gclr.views.views import GraphViews
 
 _FEWEST_TUNING_STEPS, _MOST_TUNING_STEPS = 10, 50
 
@@ -25,7 +25,7 @@ class GnnStart:
     batch_nodes: int
     weights: Weights = field(default_factory=dict)  # none until it is trained
 
-    def train(self, views: Views, epochs: int, seed: int) -> Weights:
+    def train(self, views: GraphViews, epochs: int, seed: int) -> Weights:
         graph, name = _tensors(views, self.batch_nodes), self.network_class.__name__
         with _seeded(seed):
             network = self.network_class(graph.features.shape[1], self.cluster_count).to(sparse_device())
@@ -36,7 +36,7 @@ class GnnStart:
         return _weights(network)
 
     @on_cpu_if_out_of_memory
-    def beliefs(self, views: Views, *members: Weights) -> Beliefs:
+    def beliefs(self, views: GraphViews, *members: Weights) -> Beliefs:
         """On the whole graph at once: without gradients, that takes a fraction of the memory of training."""
         graph = _tensors(views, self.batch_nodes)
         with _seeded(0), torch.no_grad():
@@ -45,7 +45,7 @@ class GnnStart:
                 total += self._network(graph, weights).eval()(graph).softmax(1).numpy(force=True)
         return Beliefs.collect(lambda rows: total[rows] / len(members), len(graph), self.cluster_count, KEPT_CLUSTERS)
 
-    def tune(self, views: Views, objective: Objective, member: Member, own_loss: bool) -> Weights:
+    def tune(self, views: GraphViews, objective: Objective, member: Member, own_loss: bool) -> Weights:
         """A network soon learns wrong answers by heart, so the less they weigh, the sooner it stops."""
         graph = _tensors(views, self.batch_nodes)
         share = member.alpha / max(member.alpha + member.beta, 1e-9)
@@ -66,7 +66,7 @@ class GnnStart:
         return network.to(sparse_device())
 
 
-def _tensors(views: Views, batch_nodes: int) -> GraphTensors:
+def _tensors(views: GraphViews, batch_nodes: int) -> GraphTensors:
     """Fully trusted links are used bare, as in the paper."""
     return GraphTensors(views.features, views.links if views.link_weight == 1 else views.blended, batch_nodes)
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from gclr.graph.diffusion import nearest_neighbours
-from gclr.graph.linalg import principal_axes
-from gclr.graph.views import neighbour_count
+from gclr.views.diffusion import nearest_neighbours, neighbour_count
+from gclr.views.linalg import principal_axes
 
 _NEIGHBOURS, _STEPS = 25, 150
 _PUSH = 6.0

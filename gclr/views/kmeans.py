@@ -8,8 +8,8 @@ import torch
 from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.exceptions import ConvergenceWarning
 
-from gclr.graph.linalg import row_blocks, tensor
 from gclr.hardware import on_cpu_if_out_of_memory, sparse_device
+from gclr.views.linalg import row_blocks, tensor
 
 _FIT_POINTS_PER_CENTRE = 500
 _MIN_FIT_POINTS = 10_000

@@ -6,20 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from gclr.graph.linalg import row_blocks
+from gclr.views.linalg import row_blocks
 
 
 @dataclass(frozen=True)
 class Beliefs:
-    classes: np.ndarray  # [nodes, kept], the likeliest first
+    classes: np.ndarray  # [nodes, kept], the chosen one and then the likeliest first
     probabilities: np.ndarray  # [nodes, kept]; they need not sum to 1, if classes were left out
     class_count: int
 
     @classmethod
+    def empty(cls, node_count: int, class_count: int, kept: int) -> "Beliefs":
+        shape = (node_count, min(kept, class_count))
+        return cls(np.empty(shape, np.int16), np.empty(shape, np.float32), class_count)
+
+    @classmethod
     def collect(cls, rows: Callable[[slice], np.ndarray], node_count: int, class_count: int, kept: int) -> "Beliefs":
         """`rows` gives the probabilities of all classes, for one block of nodes at a time."""
-        shape = (node_count, min(kept, class_count))
-        beliefs = cls(np.empty(shape, np.int16), np.empty(shape, np.float32), class_count)
+        beliefs = cls.empty(node_count, class_count, kept)
         for block in row_blocks(node_count, class_count):
             beliefs.put(block, rows(block))
         return beliefs
@@ -50,8 +54,13 @@ class Beliefs:
     def confidence(self) -> np.ndarray:
         return self.probabilities[:, 0]
 
-    def put(self, nodes: np.ndarray | slice, rows: np.ndarray) -> None:
-        ranked = likeliest(rows, self.classes.shape[1])
+    def of_rows(self, nodes: np.ndarray) -> "Beliefs":
+        return Beliefs(self.classes[nodes], self.probabilities[nodes], self.class_count)
+
+    def put(self, nodes: np.ndarray | slice, rows: np.ndarray, first: np.ndarray | None = None) -> None:
+        """`first` is a class for each row that leads, however likely it is."""
+        merit = rows if first is None else rows + 2 * Beliefs.certain(first, self.class_count)[:]
+        ranked = likeliest(merit, self.classes.shape[1])
         self.classes[nodes], self.probabilities[nodes] = ranked, np.take_along_axis(rows, ranked, axis=1)
 
     def with_neighbours(self, adjacency: sp.csr_array, share: float) -> "Beliefs":

@@ -1,41 +1,14 @@
-"""What one source says about some nodes."""
+"""From the names that tables and given labels use to places in a codebook."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from gclr.codebook import Codebook, spoken
 from gclr.errors import GclrError
-from gclr.feedback.answers import NO_ANSWER
-from gclr.graph.beliefs import Beliefs
+from gclr.evidence.table import NO_ANSWER
 
 MAX_CLASSES = 2000
-
-
-@dataclass(frozen=True)
-class Evidence:
-    nodes: np.ndarray  # sorted
-    said: Beliefs  # a row for each of them
-
-    @classmethod
-    def certain(cls, nodes: np.ndarray, classes: np.ndarray, class_count: int) -> "Evidence":
-        """Rows whose class is NO_ANSWER are left out."""
-        known = classes != NO_ANSWER
-        return cls(nodes[known], Beliefs.certain(classes[known], class_count))
-
-    def __len__(self) -> int:
-        return len(self.nodes)
-
-    def within(self, block: slice) -> slice:
-        """The rows about this block of nodes."""
-        return slice(*np.searchsorted(self.nodes, [block.start, block.stop]))
-
-    def column(self, node_count: int) -> np.ndarray:
-        """The class of every node, or NO_ANSWER."""
-        classes = np.full(node_count, NO_ANSWER)
-        classes[self.nodes] = self.said.best
-        return classes
 
 
 def check_codebook(codebook: Codebook) -> None:

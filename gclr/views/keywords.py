@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 from sklearn.preprocessing import normalize
 
-from gclr.graph.language import UNSPACED, with_spaces
+from gclr.views.language import UNSPACED, with_spaces
 
 _CANDIDATES = 200
 KEYWORD_CHARACTERS = 1000

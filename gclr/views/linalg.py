@@ -36,11 +36,3 @@ def principal_axes(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarr
     centred = (matrix[block] - centre for block in row_blocks(*matrix.shape))
     spread = sum((rows.T @ rows).astype(np.float64) for rows in centred)
     return centre, np.linalg.eigh(spread)[1][:, ::-1][:, :count].astype(np.float32)
-
-
-def project(matrix: np.ndarray, centre: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """The centred rows along these axes, at unit length. `matrix` is used up."""
-    projected = matrix if axes.shape[1] == matrix.shape[1] else np.empty((len(matrix), axes.shape[1]), np.float32)
-    for block in row_blocks(*matrix.shape):
-        projected[block] = unit_rows((matrix[block] - centre) @ axes)
-    return projected

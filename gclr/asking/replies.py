@@ -1,18 +1,17 @@
 """The parts of answers that a run has so far, and their calibration."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import softmax
 
-from gclr.graph.beliefs import Beliefs, likeliest
-from gclr.graph.linalg import row_blocks, row_sample
-from gclr.labelling import KEPT_CLASSES
-from gclr.labelling.evidence import Evidence
-from gclr.labelling.questions import ANSWERS
+from gclr.asking.questions import ANSWERS
+from gclr.evidence.table import Evidence
 from gclr.storage import Location, files_in, read_parquet
+from gclr.views.linalg import row_blocks, row_sample
 
 _READS_AT_ONCE = 32
 _CALIBRATION_ROWS = 20_000
@@ -29,7 +28,7 @@ def never_offered(replies: pa.Table, class_count: int) -> list[int]:
     return np.setdiff1d(np.arange(class_count), pc.unique(pc.list_flatten(replies["offered"])).to_numpy()).tolist()
 
 
-def fit_prior(replies: pa.Table, guessed: np.ndarray, class_count: int) -> np.ndarray:
+def fit_liking(replies: pa.Table, guessed: np.ndarray, class_count: int) -> np.ndarray:
     """The usual score of each class among nodes that are probably not of it: the model's liking for its name.
 
     `guessed` is a rough class for each row. Each counts equally, so a large class is not taken for a liking.
@@ -44,17 +43,16 @@ def fit_prior(replies: pa.Table, guessed: np.ndarray, class_count: int) -> np.nd
     return (total / weight.clip(1e-9) * count / (count + 1)).astype(np.float32)
 
 
-def calibrated(replies: pa.Table, prior: np.ndarray) -> Evidence:
-    kept = min(KEPT_CLASSES, len(replies["offered"][0]))
-    said = Beliefs(np.empty((len(replies), kept), np.int16), np.empty((len(replies), kept), np.float32), len(prior))
-    for rows in row_blocks(len(replies), len(replies["offered"][0])):
+def calibrated(asked: Evidence, replies: pa.Table, liking: np.ndarray) -> Evidence:
+    """The `asked` rows with what the replies say of them, less the model's liking for each name."""
+    labels, confidence = asked.labels.copy(), asked.confidence.copy()
+    places = pc.index_in(replies["node"], pa.array(asked.nodes, pa.int64())).to_numpy()
+    for rows in row_blocks(len(replies), len(liking)):
         offered, scores = _matrices(replies[rows])
-        probabilities = softmax(scores - prior[offered], axis=1)
-        ranked = likeliest(probabilities, kept)
-        said.classes[rows], said.probabilities[rows] = (
-            np.take_along_axis(m, ranked, 1) for m in (offered, probabilities)
-        )
-    return Evidence(replies["node"].to_numpy(), said)
+        probabilities = softmax(scores - liking[offered], axis=1)
+        labels[places[rows]] = offered[np.arange(len(offered)), probabilities.argmax(1)]
+        confidence[places[rows]] = probabilities.max(1)
+    return replace(asked, labels=labels, confidence=confidence)
 
 
 def _matrices(replies: pa.Table) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,1 @@
+"""Which nodes to ask about, the questions, and their replies as evidence."""

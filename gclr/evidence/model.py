@@ -1,0 +1,175 @@
+"""The one model of `cluster`, `label`, `learn` and `assign`: fit it to the evidence, and apply it to any rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.stats import chisquare
+
+from gclr.evidence.beliefs import Beliefs
+from gclr.evidence.classifier import Classifier, Fit, fit_classifier
+from gclr.evidence.prior import EvenPrior, Prior, WordingPrior
+from gclr.evidence.regression import MOST_LANDMARKS
+from gclr.evidence.table import Evidence
+from gclr.evidence.trust import Findings, Predicted, Trust, chosen_trust, conflicts, habit, judge
+from gclr.method import METHOD
+from gclr.views.linalg import row_blocks, row_sample
+from gclr.views.views import LINK_VIEWS, GraphViews, Views
+
+_JUDGED_CELLS = 2_000_000
+_LEAST_FAMILIARITY = 1e-3  # so that even a blank text has a likeliest class
+
+
+@dataclass(frozen=True)
+class Model:
+    """A mixture of two classifiers: one that has learned from the answers too, and one that has not."""
+
+    class_count: int
+    prior: Prior
+    by_given: Classifier | None = None  # without given labels, the prior takes its place
+    by_all: Classifier | None = None
+    weight: float = 0.0  # of `by_all`
+    frequencies: np.ndarray | None = None  # what answers that teach nothing else still tell of the classes' sizes
+    ceiling: float = 1.0  # below 1 if what it learned from was itself uncertain
+
+    def probabilities(self, views: Views, nodes: np.ndarray | slice, by_all: np.ndarray | None = None) -> np.ndarray:
+        """[nodes, classes]. `by_all` stands in for that classifier's probabilities."""
+        prior, rows = self.prior.probabilities(views, nodes), views.rows(nodes) if self.by_all or self.by_given else {}
+        mixed = self.by_given.probabilities(rows, prior) if self.by_given and self.weight < 1 else prior
+        if self.frequencies is not None:
+            mixed = (mixed + 2 * self.frequencies - 2 / self.class_count).clip(0) + 1e-6 * mixed
+            mixed /= mixed.sum(1, keepdims=True)
+        if self.by_all and self.weight:
+            by_all = self.by_all.probabilities(rows, prior) if by_all is None else by_all
+            mixed = self.weight * by_all + (1 - self.weight) * mixed
+        known = self.ceiling * views.familiarity[nodes, None].clip(_LEAST_FAMILIARITY)
+        return known * mixed + (1 - known) / self.class_count
+
+    def leans_on_links(self, views: Views) -> bool:
+        """Whether the links agree with the text or, failing that, predict the given labels better than it."""
+        return views.link_weight >= 0.5 or sum(self.view_shares().get(name, 0) for name in LINK_VIEWS) > 0.5
+
+    def view_shares(self) -> dict[str, float]:
+        """How much each view is worth to the classifier that has the most say; empty if that is the prior."""
+        leading = self.by_all if self.weight >= 0.5 else self.by_given
+        weights = leading.regression.kernel.view_weights if leading else {}
+        return {name: round(weight / sum(weights.values()), 3) for name, weight in weights.items()}
+
+    def beliefs(self, views: Views, kept: int, nodes: np.ndarray | None = None) -> Beliefs:
+        """The `kept` likeliest classes of these nodes, or of all."""
+        beliefs = Beliefs.empty(len(views) if nodes is None else len(nodes), self.class_count, kept)
+        for rows in row_blocks(len(beliefs), max(self.class_count, MOST_LANDMARKS)):
+            beliefs.put(rows, self.probabilities(views, rows if nodes is None else nodes[rows]))
+        return beliefs
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model, with what it learned from and what it made of that."""
+
+    model: Model
+    evidence: Evidence
+    trust: Trust
+    of_all: Fit | None = None  # its first rows are the answers
+
+    def held_out(self, views: Views, rows: slice) -> np.ndarray:
+        """The probabilities of some answered nodes, each as predicted without its own answer."""
+        assert self.of_all is not None
+        nodes = self.evidence.answered().nodes[rows]
+        by_all = self.of_all.held_out(rows, self.model.prior.probabilities(views, nodes))
+        return self.model.probabilities(views, nodes, by_all)
+
+    def decide(self, views: GraphViews, kept: int) -> Beliefs:
+        """Every node's likeliest classes, with its own answer or given label weighed in."""
+        model, answers, given = self.model, self.evidence.answered(), self.evidence.given()
+        beliefs = model.beliefs(views, kept)
+        for rows in row_blocks(len(answers), max(model.class_count, MOST_LANDMARKS)):
+            self.weigh_in(beliefs, answers.nodes[rows], answers.labels[rows], self.held_out(views, rows))
+        for rows in row_blocks(len(given), model.class_count):
+            beliefs.put(given.nodes[rows], Beliefs.certain(given.labels[rows], model.class_count)[:])
+        copies, originals = _copies(views, np.concatenate([given.nodes, answers.nodes]))
+        beliefs.classes[copies], beliefs.probabilities[copies] = (
+            beliefs.classes[originals],
+            beliefs.probabilities[originals],
+        )
+        return beliefs
+
+    def weigh_in(self, beliefs: Beliefs, nodes: np.ndarray, labels: np.ndarray, predicted: np.ndarray) -> None:
+        """Bayes' rule. An answer that stands comes first even if it is not the likeliest, with a low confidence."""
+        said = np.bincount(self.evidence.answered().labels, minlength=beliefs.class_count)
+        by_chance = self.trust.slips * said[labels, None] / said.sum()
+        posterior = predicted * ((1 - self.trust.slips) * Beliefs.certain(labels, len(said))[:] + by_chance) + 1e-12
+        beliefs.put(nodes, posterior / posterior.sum(1, keepdims=True), labels if self.trust.stands else None)
+
+
+def fit(
+    views: Views,
+    prior: Prior,
+    evidence: Evidence,
+    class_count: int,
+    set_trust: float | None = None,
+    is_doubted: bool = False,
+    prior_saw_answers: bool = False,
+) -> Fitted:
+    """`prior_saw_answers` says that they were matched to the prior's classes, so agreeing with it proves nothing."""
+    given, answers = evidence.given(), evidence.answered()
+    of_given = fit_classifier(views, prior, given, class_count) if len(given) else None
+    model = Model(class_count, prior, of_given.classifier if of_given else None)
+    if not len(answers):
+        return Fitted(model, evidence, Trust(0.0, "There were no answers."))
+    both = answers.then(given)
+    of_all = fit_classifier(views, prior, both, class_count)
+    model = replace(model, by_all=of_all.classifier)
+    if set_trust is not None:
+        return Fitted(replace(model, weight=set_trust), evidence, chosen_trust(set_trust, of_all.slips), of_all)
+
+    def predicted(fit: Fit, part: Evidence, first_row: int = 0, prior: Prior = prior) -> Predicted:
+        rows = row_sample(len(part), _JUDGED_CELLS // class_count)
+        return Predicted.of(
+            part.labels[rows], fit.held_out(first_row + rows, prior.probabilities(views, part.nodes[rows]))
+        )
+
+    if prior_saw_answers:
+        even = EvenPrior(class_count)
+        of_answers = predicted(fit_classifier(views, even, both, class_count), answers, prior=even)
+    else:
+        of_answers = predicted(of_all, answers)
+    rounds = answers.rounds[row_sample(len(answers), _JUDGED_CELLS // class_count)]
+    found = Findings(
+        class_count,
+        of_answers,
+        rounds == rounds.min(),
+        of_all.slips,
+        habit(of_all.classifier.regression.kernel, views.link_weight * _corroboration(prior)),
+        conflicts(views, evidence),
+        (predicted(of_all, given, len(answers)), predicted(of_given, given)) if of_given else None,
+        isinstance(prior, EvenPrior) and not len(given),
+    )
+    trust = judge(found, is_doubted)
+    frequencies = _frequencies(answers.labels, class_count) if trust.stands and trust.weight < 0.5 else None
+    return Fitted(replace(model, weight=trust.weight, frequencies=frequencies), evidence, trust, of_all)
+
+
+def _corroboration(prior: Prior) -> float:
+    """How surely the classes are the graph's own clusters."""
+    if not isinstance(prior, WordingPrior):
+        return 0.0
+    return min(prior.agreement / METHOD.corroborating_agreement, 1) ** (2 * METHOD.cluster_agreement_power)
+
+
+def _frequencies(labels: np.ndarray, class_count: int) -> np.ndarray | None:
+    """Only if they are uneven beyond doubt, and the source does not just repeat itself."""
+    counts = np.bincount(labels, minlength=class_count)
+    if chisquare(counts).pvalue > 1e-4 or (class_count > 2 and counts.max() == len(labels)):
+        return None
+    return (counts / len(labels)).astype(np.float32)
+
+
+def _copies(views: GraphViews, labelled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The other nodes that nothing tells from a labelled one, and that one."""
+    is_alone = views.features.any(1) & ((np.diff(views.links.indptr) == 0) | (not views.over_links))
+    originals, hashes = labelled[is_alone[labelled]], views.own.text_hashes
+    known, first = np.unique(hashes[originals], return_index=True)
+    copies = np.setdiff1d(np.flatnonzero(is_alone & np.isin(hashes, known)), labelled)
+    originals = originals[first[np.searchsorted(known, hashes[copies])]]
+    same = np.isclose(views.features[copies], views.features[originals], atol=1e-4).all(1)
+    return copies[same], originals[same]

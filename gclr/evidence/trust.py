@@ -1,0 +1,189 @@
+"""Whom to believe. Answers stand for their own nodes unless there is evidence against their source."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betaincinv, expit, logit, ndtr
+
+from gclr.evidence.kernel import Kernel
+from gclr.evidence.table import CHECK, Evidence
+from gclr.method import METHOD
+from gclr.views.diffusion import most_similar
+from gclr.views.linalg import row_sample
+from gclr.views.views import Views
+
+_NEGLIGIBLE = 0.02
+_SEARCHED_FOR_TWINS = 20_000
+_SAME_VECTOR = 0.999
+_CONFLICT_QUANTILE = 0.01
+_FEWEST_TO_GIVE_UP, _PER_CLASS_TO_GIVE_UP = 60, 3
+
+
+@dataclass(frozen=True)
+class Trust:
+    weight: float  # the answers' say about other nodes: 0 ignores them, 1 follows them
+    verdict: str
+    stands: bool = True  # whether each asked node keeps its answer, whatever the model predicts
+    slips: float = 0.0  # the chance that an answer tells nothing of its own node
+    predictability: float | None = None  # Cohen's kappa between the answers and their predictions from one another
+    useless: bool = False  # whether more such answers would change nothing for other nodes
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """Some rows' labels, and what was predicted of each without it."""
+
+    labels: np.ndarray
+    guesses: np.ndarray
+    of_label: np.ndarray  # the probability of the row's own label
+
+    @classmethod
+    def of(cls, labels: np.ndarray, probabilities: np.ndarray) -> "Predicted":
+        return cls(labels, probabilities.argmax(1), probabilities[np.arange(len(labels)), labels])
+
+    def log_likelihood(self, slips: float, by_chance: np.ndarray | float) -> float:
+        return float(np.log((1 - slips) * self.of_label + slips * by_chance).sum())
+
+    def kappa(self, rows: np.ndarray | slice = slice(None)) -> tuple[float, float]:
+        """And its standard error."""
+        labels, guesses = self.labels[rows], self.guesses[rows]
+        chance = min(float(np.bincount(labels, minlength=guesses.max() + 1)[guesses].mean() / len(labels)), 0.999)
+        right = float((labels == guesses).mean())
+        smoothed = (right * len(labels) + 1) / (len(labels) + 2)
+        return (right - chance) / (1 - chance), float(np.sqrt(smoothed * (1 - smoothed) / len(labels)) / (1 - chance))
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a fit shows of the answers."""
+
+    class_count: int
+    answers: Predicted
+    is_first_round: np.ndarray  # of those answers; later ones were picked for being hard
+    slips: float
+    habit: float
+    conflicts: tuple[float, float]  # see `conflicts`
+    given: tuple[Predicted, Predicted] | None  # the given labels, predicted with the answers and without
+    are_all_there_is: bool  # no wording, start or given label could take their place
+
+
+def chosen_trust(weight: float, slips: float) -> Trust:
+    verdict = f"The answers were given the weight that you set, {weight:g}."
+    return Trust(weight, verdict, weight == 1, 1 - weight * (1 - slips))
+
+
+def judge(found: Findings, is_doubted: bool) -> Trust:
+    """`is_doubted` marks a model that is known to be weak, and so has to earn its say."""
+    labels, (kappa, _) = found.answers.labels, found.answers.kappa()
+    if found.are_all_there_is:
+        return Trust(1.0, "The answers were all there was to go by, and were followed.", True, found.slips, kappa)
+    teaches, earned = _chance_of_teaching(found), _chance_of_being_capable(found) if is_doubted else 1.0
+    weight = teaches * earned * (1 - found.habit)
+    against = _nats_against(*found.given, found.class_count) if found.given else 0.0
+    weight = float(expit(logit(np.clip(weight, _NEGLIGIBLE * 0.9, 1 - _NEGLIGIBLE * 0.9)) - against))
+    weight = round(weight) if min(weight, 1 - weight) < _NEGLIGIBLE else weight
+
+    # Conflicts count only as far as the answers look noisy too: texts that are nearly the same may differ in the one
+    # word that matters, and given labels may be corrections of just the wrong answers.
+    certain, likely = found.conflicts
+    conflicting = min(max(certain, likely), found.slips) if teaches > 0.5 else certain
+    slips, stands, useless = found.slips, False, weight == 0
+    if against > METHOD.nats_to_overrule and weight < 0.5:
+        slips, verdict = 1 - weight, "The given labels were predicted better without the answers, which were overruled."
+    elif earned < 0.5 and weight < 0.5:
+        slips = 1 - weight
+        verdict = (
+            "This model is known to be weak, and its answers did not show otherwise, so they had little or no say."
+        )
+    elif conflicting > METHOD.tolerated_conflicts:
+        slips = max(slips, conflicting) if teaches > 0.5 else 1.0
+        verdict = (
+            "The answers often contradict each other on near-identical texts, or the given labels, so each was "
+            "weighed against what the other nodes suggest."
+        )
+    else:
+        stands, verdict = True, _verdict_on_standing(teaches, found.habit)
+        telling = len(labels) if _is_stuck(found) else len(labels) - np.bincount(labels).max()
+        useless = teaches < 0.1 and telling >= max(_FEWEST_TO_GIVE_UP, _PER_CLASS_TO_GIVE_UP * found.class_count)
+    return Trust(float(weight), verdict, stands, slips, kappa, bool(useless))
+
+
+def habit(kernel: Kernel, corroboration: float) -> float:
+    """From 0 to 1. Where the classes are known to be the links' communities, a right answer shows in a node's far
+    neighbourhood. What only the texts predict is then the reader's habit: the one steady error that can be seen.
+    """
+    weights = {name: weight for name, weight in kernel.view_weights.items() if name != "near_links"}
+    by_links = (weights.get("far_links", 0) + weights.get("coarse", 0)) / max(sum(weights.values()), 1e-9)
+    return corroboration * max(1 - 2 * by_links, 0)
+
+
+def conflicts(views: Views, evidence: Evidence) -> tuple[float, float]:
+    """How often the answers contradict themselves or the given labels: a lower bound, as a share of what chance gives.
+
+    The first is on identical texts and given labels, the second on near-identical texts.
+    """
+    answers = evidence.answered()
+    by_chance = max(1 - ((np.bincount(answers.labels) / len(answers)) ** 2).sum(), 0.01)
+
+    def bound(differs: np.ndarray) -> float:
+        count = int(differs.sum())
+        return (
+            min(float(betaincinv(count, len(differs) - count + 1, _CONFLICT_QUANTILE)) / by_chance, 1) if count else 0
+        )
+
+    checks = evidence.where(evidence.rounds == CHECK)
+    with_given = bound(checks.labels != evidence.given().column(len(views))[checks.nodes])
+    answers = answers.where(row_sample(len(answers), _SEARCHED_FOR_TWINS))
+    if len(answers) < 2:
+        return with_given, 0.0
+    own = views.own.of_rows(answers.nodes)
+    first, second = np.unique(np.sort(most_similar(own.joined, own.joined, 2), axis=1), axis=0).T
+    cosines = np.min(
+        [(view[first].astype(np.float32) * view[second]).sum(1) for view in (own.joined, *own.kinds.values())], 0
+    )
+    differs = answers.labels[first] != answers.labels[second]
+    identical = (cosines > _SAME_VECTOR) & (own.text_hashes[first] == own.text_hashes[second])
+    return max(with_given, bound(differs[identical])), bound(differs[cosines > METHOD.twin_cosine])
+
+
+def _chance_of_teaching(found: Findings) -> float:
+    """That the answers tell of other nodes: they are predicted better than by the classes' frequencies alone."""
+    if _is_stuck(found):
+        return 0.0
+    labels = found.answers.labels
+    others = np.bincount(labels)[labels] - 1
+    frequencies = max(
+        ((others + added) / (len(labels) - 1 + added * found.class_count) for added in (0.1, 0.5, 2, 8, 1e6)),
+        key=lambda each: np.log(each).sum(),
+    )
+    gain = found.answers.log_likelihood(found.slips, frequencies) - np.log(frequencies).sum()
+    # Answers that nearly all name different classes cannot predict each other, however right they are.
+    testable = (others > 0).mean() if others.max() < len(labels) - 1 else 0.0
+    return float(expit(gain - METHOD.nats_to_teach * (2 * testable - 1)))
+
+
+def _is_stuck(found: Findings) -> bool:
+    """One of two classes may be rare or absent. All but one of many hardly are."""
+    labels = found.answers.labels
+    return found.class_count > 2 and len(labels) > 1 and bool((labels == labels[0]).all())
+
+
+def _chance_of_being_capable(found: Findings) -> float:
+    kappa, error = found.answers.kappa(found.is_first_round)
+    return float(ndtr((kappa - METHOD.kappa_to_lift_doubt) / error))
+
+
+def _nats_against(with_answers: Predicted, without: Predicted, class_count: int) -> float:
+    nats = without.log_likelihood(0.02, 1 / class_count) - with_answers.log_likelihood(0.02, 1 / class_count)
+    return nats if without.kappa()[0] >= METHOD.least_judge_kappa else min(nats, 0.0)
+
+
+def _verdict_on_standing(teaches: float, habit: float) -> str:
+    if teaches < 0.5:
+        return "The answers stand for their own nodes, but taught nothing about the others."
+    if habit > 0.3:
+        return (
+            "The answers stand for their own nodes. They follow the wording where the classes follow the links, so "
+            "they had less say about the others."
+        )
+    return "The answers stand for their own nodes, and were followed for the others."

@@ -1,0 +1,48 @@
+"""The graph's own clusters: k-means centres in the coarse view. Any row belongs to its nearest."""
+
+import numpy as np
+from sklearn.metrics import pairwise_distances_argmin
+
+from gclr.method import Diffusion
+from gclr.views.diffusion import diffuse, nearest_neighbours, neighbour_count
+from gclr.views.kmeans import kmeans
+from gclr.views.linalg import row_sample, unit_rows
+from gclr.views.partitions import modularity
+from gclr.views.views import GraphViews
+
+_RESTARTS = 16
+_FITTED_ROWS, _FITTED_ROWS_PER_CLUSTER = 20_000, 50
+_SHARPENING, _SHARPENING_NEIGHBOURS = Diffusion(0.35, 10), 60
+
+
+def find_centres(views: GraphViews, count: int, seed: int) -> np.ndarray:
+    return best_kmeans(views, sharpened(views, count), count, seed)
+
+
+def sharpened(views: GraphViews, cluster_count: int) -> np.ndarray:
+    """A sample of the nodes, drawn towards their nearest neighbours so that k-means follows dense regions."""
+    rows = row_sample(len(views), max(_FITTED_ROWS, _FITTED_ROWS_PER_CLUSTER * cluster_count))
+    points = views.coarse(cluster_count, rows)
+    count = neighbour_count(len(points), max(1, min(_SHARPENING_NEIGHBOURS, len(points) // (2 * cluster_count))))
+    return unit_rows(diffuse(points, nearest_neighbours(points, count), _SHARPENING))
+
+
+def best_kmeans(views: GraphViews, points: np.ndarray, count: int, seed: int, restarts: int = _RESTARTS) -> np.ndarray:
+    """The centres of the restart that is most compact and, as far as the links are trusted, cuts the fewest."""
+    runs = [kmeans(points, count, int(state)) for state in np.random.SeedSequence(seed).generate_state(restarts)]
+    spread = np.array([((points - centres[nearest]) ** 2).sum() for centres, nearest in runs])
+    merit = -spread / (spread.std() + 1e-9)
+    if views.link_weight:
+        fit = np.array([modularity(nearest_centres(views, centres), views.blended) for centres, _ in runs])
+        merit += views.link_weight * fit / (fit.std() + 1e-9)
+    centres, nearest = runs[merit.argmax()]
+    return centres[np.argsort(-np.bincount(nearest, minlength=count), kind="stable")]
+
+
+def nearest_centres(views: GraphViews, centres: np.ndarray) -> np.ndarray:
+    return pairwise_distances_argmin(views.coarse(centres.shape[1]), centres)
+
+
+def closeness(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """[points, centres]: minus the squared distance, up to a constant for each point."""
+    return 2 * points @ centres.T - (centres**2).sum(1)

@@ -1,0 +1,106 @@
+"""What a node's own text says: its embedding, its word topics, and both joined. Fitted once, applied row by row."""
+
+import itertools
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from gclr.graph.texts import Texts
+from gclr.method import METHOD
+from gclr.views.linalg import principal_axes, row_blocks, row_sample, unit_rows
+from gclr.views.words import Words
+
+FEATURE_COLUMNS = 160
+_TOPICS = 128
+_FITTED_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class Features:
+    """Each matrix is [nodes, columns], centred, with rows of unit length, or zero where a text says nothing."""
+
+    joined: np.ndarray  # principal components, strongest first
+    kinds: dict[str, np.ndarray]  # `embedding` and `topics`, as far as there are any; in half precision
+    text_hashes: np.ndarray
+
+    def of_rows(self, rows: np.ndarray) -> "Features":
+        return Features(
+            self.joined[rows], {name: kind[rows] for name, kind in self.kinds.items()}, self.text_hashes[rows]
+        )
+
+
+@dataclass(frozen=True)
+class Featuriser:
+    words: Words | None
+    topics: np.ndarray  # [words, topics]: the strongest singular directions of TF-IDF
+    means: np.ndarray  # of the embeddings and then of the topics, at unit length
+    centre: np.ndarray
+    axes: np.ndarray
+    topic_half_weight_words: float = METHOD.topic_half_weight_words
+
+    @classmethod
+    def fit(cls, texts: Texts, vectors: np.ndarray | None, with_words: bool = True) -> "Featuriser":
+        """`vectors` are the texts' embeddings, with zeros for those that have none."""
+        rows, words, topics = row_sample(len(texts), _FITTED_ROWS), None, np.zeros((0, 1), np.float32)
+        if with_words:
+            words, tfidf = Words.fit(texts)
+            if words.vocabulary:
+                topics = randomized_svd(tfidf, min(_TOPICS, *tfidf.shape), n_iter=5, random_state=0)[2].T
+        fitted = cls(words, topics.astype(np.float16), np.zeros(0), np.zeros(0), np.zeros(0))
+        kinds, lengths = fitted._kinds(texts.of(rows), None if vectors is None else vectors[rows])
+        means = [kind.sum(0, dtype=np.float64) / max(kind.any(1).sum(), 1) for kind in kinds.values()]
+        fitted = replace(fitted, means=np.hstack(means).astype(np.float32))
+        centre, axes = principal_axes(joined := fitted._side_by_side(fitted._centred(kinds), lengths), FEATURE_COLUMNS)
+        if not joined.any():  # the columns are kept for the links to fill
+            axes = np.zeros((len(centre), FEATURE_COLUMNS), np.float32)
+        return replace(fitted, centre=centre, axes=axes)
+
+    @property
+    def embedding_width(self) -> int:
+        return len(self.means) - (0 if self.words is None else self.topics.shape[1])
+
+    def features(self, texts: Texts, vectors: np.ndarray | None) -> Features:
+        features, unread = (
+            Features(np.empty((len(texts), self.axes.shape[1]), np.float32), {}, text_hashes(texts)),
+            iter(texts),
+        )
+        for rows in row_blocks(len(texts), len(self.means)):
+            block = itertools.islice(unread, rows.stop - rows.start)
+            kinds, lengths = self._kinds(block, None if vectors is None else vectors[rows])
+            joined = self._side_by_side(kinds := self._centred(kinds), lengths)
+            features.joined[rows] = unit_rows((joined - self.centre) @ self.axes) * joined.any(1, keepdims=True)
+            for name, kind in kinds.items():
+                features.kinds.setdefault(name, np.empty((len(texts), kind.shape[1]), np.float16))[rows] = kind
+        return features
+
+    def _kinds(self, texts: Iterable[str], vectors: np.ndarray | None) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """At unit length; and the number of known words in each text."""
+        kinds = {} if vectors is None else {"embedding": unit_rows(vectors)}
+        if self.words is None:
+            return kinds, np.zeros(0)
+        tfidf = self.words.weigh(texts)
+        return kinds | {"topics": unit_rows(tfidf @ self.topics.astype(np.float32))}, np.diff(tfidf.indptr)
+
+    def _centred(self, kinds: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        means = np.split(self.means, np.cumsum([kind.shape[1] for kind in kinds.values()])[:-1])
+        return {name: _standardise(kind, mean) for (name, kind), mean in zip(kinds.items(), means, strict=True)}
+
+    def _side_by_side(self, kinds: dict[str, np.ndarray], lengths: np.ndarray) -> np.ndarray:
+        """A few words make noisy topics, so these weigh less the shorter a text is."""
+        if len(kinds) == 1:
+            return next(iter(kinds.values()))
+        weight = np.sqrt(lengths / np.maximum(lengths + self.topic_half_weight_words, 1), dtype=np.float32)
+        return np.hstack([kinds["embedding"], weight[:, None] * kinds["topics"]])
+
+
+def text_hashes(texts: Iterable[str]) -> np.ndarray:
+    return np.fromiter((zlib.crc32(text.encode()) for text in texts), np.uint32)
+
+
+def _standardise(rows: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    centred = rows - mean
+    says_something = rows.any(1, keepdims=True) & (np.linalg.norm(centred, axis=1, keepdims=True) > 1e-4)
+    return unit_rows(np.where(says_something, centred, 0))

@@ -1,0 +1,93 @@
+"""How like each class's name and description a text is, by the encoder and by shared words."""
+
+import itertools
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from gclr.codebook import Codebook, spoken
+from gclr.graph.texts import Texts
+from gclr.method import METHOD
+from gclr.views.linalg import row_blocks, unit_rows
+from gclr.views.words import Words
+
+
+def class_texts(codebook: Codebook) -> list[str]:
+    return [f"{spoken(each.name)}. {each.description}".removesuffix(". ") for each in codebook.classes]
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """[nodes, classes], in standard deviations. It is kept in factors, since that matrix may be large."""
+
+    wording: "Wording"
+    embedding: np.ndarray | None
+    shared_words: sp.csr_array  # [nodes, the codebook's words]
+
+    def __getitem__(self, nodes: np.ndarray | slice) -> np.ndarray:
+        return sum(self.parts(nodes), -self.wording.usual)
+
+    def parts(self, nodes: np.ndarray | slice) -> list[np.ndarray]:
+        parts = [self.shared_words[nodes] @ self.wording.by_words]
+        if self.embedding is not None and self.wording.by_encoder is not None:
+            parts.append(self.embedding[nodes].astype(np.float32) @ self.wording.by_encoder)
+        return parts
+
+
+@dataclass(frozen=True)
+class Wording:
+    words: Words
+    used_words: np.ndarray  # places in the vocabulary
+    by_words: np.ndarray  # [used words, classes]
+    by_encoder: np.ndarray | None  # [columns, classes]
+    usual: np.ndarray  # [classes]: what is taken off
+
+    @classmethod
+    def fit(
+        cls,
+        texts: Texts,
+        words: Words,
+        classes: list[str],
+        sample: np.ndarray,
+        encoded: tuple[np.ndarray, np.ndarray, np.ndarray] | None,
+    ) -> Likeness | None:
+        """`encoded` is the nodes' centred embeddings, their mean, and the classes' embeddings.
+
+        Returns None if nothing likens any text of the `sample` to any class.
+        """
+        weights = words.weigh(classes)
+        used = np.unique(weights.indices)
+        embedding, by_encoder, offsets = None, None, [np.zeros(len(classes))]
+        if encoded is not None:
+            embedding, mean, vectors = encoded
+            # Centring shortened each embedding by about this much, before it was brought back to unit length.
+            by_encoder = unit_rows(vectors).T * np.sqrt(max(1 - float(mean @ mean), 0), dtype=np.float32)
+            offsets.append(unit_rows(vectors) @ mean)
+        raw = cls(words, used, weights[:, used].toarray().T, by_encoder, offsets[0]).of(texts, embedding)
+        parts = raw.parts(sample)
+        if not any(part.any() for part in parts):
+            return None
+        shares = (METHOD.shared_words_weight, 1.0)
+        scales = np.array([share / spread(part) for share, part in zip(shares, parts, strict=False)], np.float32)
+        scales /= spread(np.tensordot(scales, parts, 1))
+        usual = sum(
+            scale * (METHOD.usual_likeness_share * (part.mean(0) + offset) - offset)
+            for scale, part, offset in zip(scales, parts, offsets, strict=True)
+        )
+        by_encoder = None if by_encoder is None else scales[1] * by_encoder
+        return replace(raw, wording=cls(words, used, scales[0] * raw.wording.by_words, by_encoder, np.asarray(usual, np.float32)))
+
+    def of(self, texts: Texts, embedding: np.ndarray | None) -> Likeness:
+        if not len(self.used_words):
+            return Likeness(self, embedding, sp.csr_array((len(texts), 0), dtype=np.float32))
+        unread = iter(texts)
+        blocks = (itertools.islice(unread, rows.stop - rows.start) for rows in row_blocks(len(texts), 1))
+        return Likeness(
+            self, embedding, sp.vstack([self.words.weigh(each)[:, self.used_words] for each in blocks], "csr")
+        )
+
+
+def spread(scores: np.ndarray) -> float:
+    """The typical standard deviation of a column."""
+    return max(float(np.sqrt(np.var(scores, axis=0).mean())), 1e-3)

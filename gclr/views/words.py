@@ -1,0 +1,48 @@
+"""TF-IDF."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from gclr.graph.texts import Texts
+from gclr.views.language import with_spaces
+from gclr.views.linalg import row_sample
+
+_MAX_CHARACTERS = 20_000
+_MAX_VOCABULARY = _FITTED_TEXTS = 50_000
+_vectorizer = partial(TfidfVectorizer, stop_words="english", sublinear_tf=True, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Words:
+    vocabulary: list[str]
+    idf: np.ndarray
+
+    @classmethod
+    def fit(cls, texts: Texts) -> tuple["Words", sp.csr_array]:
+        """Also returns the [texts, words] weights of a sample. Only words that two texts share can relate them."""
+        weights = _vectorizer(min_df=2, max_features=_MAX_VOCABULARY)
+        try:
+            tfidf = sp.csr_array(weights.fit_transform(map(_readable, texts.of(row_sample(len(texts), _FITTED_TEXTS)))))
+        except ValueError:  # no word occurs twice
+            return cls([], np.zeros(0, np.float32)), sp.csr_array((0, 0), dtype=np.float32)
+        return cls(weights.get_feature_names_out().tolist(), weights.idf_), tfidf
+
+    def weigh(self, texts: Iterable[str]) -> sp.csr_array:
+        if not self.vocabulary:
+            return sp.csr_array((sum(1 for _ in texts), 0), dtype=np.float32)
+        return sp.csr_array(self._weights.transform(map(_readable, texts)))
+
+    @cached_property
+    def _weights(self) -> TfidfVectorizer:
+        weights = _vectorizer(vocabulary=self.vocabulary)
+        weights.idf_ = self.idf
+        return weights
+
+
+def _readable(text: str) -> str:
+    return with_spaces(text[:_MAX_CHARACTERS])

@@ -1,0 +1,23 @@
+"""What tells one run from another on the same graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gclr.graph.encoder import EncoderSpec
+from gclr.llm.spec import ModelSpec
+from gclr.method import METHOD
+from gclr.settings import RunSettings
+from gclr.store import content_key
+
+
+def run_identity(
+    settings: RunSettings, left_out: set[str], models: Sequence[EncoderSpec | ModelSpec | None], *contents: Any
+) -> str:
+    """Defaults count too, since they may change. Settings that name a file are left out for its `contents`."""
+    return content_key(
+        type(settings).__name__,
+        METHOD.version,
+        settings.model_dump(mode="json", exclude=left_out),
+        [spec and (spec.name, spec.revision) for spec in models],
+        *contents,
+    )
