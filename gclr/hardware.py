@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import ParamSpec, TypeVar
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -45,6 +46,18 @@ def on_cpu_if_out_of_memory(function: Callable[Arguments, Result]) -> Callable[A
             return function(*arguments, **keywords)
 
     return attempt
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For work that alternates between NumPy, SciPy and torch, whose idle threads would spin on each other's cores."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:

@@ -15,11 +15,11 @@ class Method:
     version: int = 2
 
     # Views
-    topic_half_weight_words: float = 12  # in a text of that many words, topics have half the embedding's variance
+    topic_half_weight_words: float = 9  # in a text of that many words, topics have half the embedding's variance
     similar_texts: int = 10
     nearest_anchors: int = 5
-    own_share: float = 0.15  # of a node's smoothed view; the rest is its nearest anchors'
-    over_similar_texts: Diffusion = Diffusion(0.1, 20)
+    own_share: float = 0.25  # of a node's smoothed view; the rest is its nearest anchors'
+    over_similar_texts: Diffusion = Diffusion(0.06, 30)
     over_near_links: Diffusion = Diffusion(0.3, 4)
     over_far_links: Diffusion = Diffusion(0.06, 30)
     tether: float = 0.03  # beside a link's 1, the weight of a similar text: it keeps unlinked nodes attached
@@ -30,26 +30,32 @@ class Method:
     # The prior, from the codebook's wording or from starting clusters
     shared_words_weight: float = 0.25  # beside the encoder's 1
     usual_likeness_share: float = 0.25  # a class like every text may be vague, or large: only this much is taken off
-    wording_ridge: float = 0.008
+    wording_ridge: float = 0.05
     own_wording_weight: float = 0.25  # beside 1 for the wording of a node's surroundings
     wording_sharpness: float = 1.5  # logits per standard deviation
-    cluster_sharpness: float = 12  # logits per unit of squared distance
-    cluster_say: float = 20  # in standard deviations of the wording, if every node's cluster agrees with it
-    cluster_agreement_power: float = 12  # so it takes about 80% agreement for the clusters to have any say
+    cluster_sharpness: float = 8  # logits per unit of squared distance
+    corroborating_kappa: float = 0.76  # if the graph's own clusters agree that well with the classes, they are them
+    corroboration_power: float = 14  # below that, it soon counts for nothing
+    cluster_say: float = 3  # of corroborated clusters, in standard deviations of the wording
 
     # The regression
     kernel_sharpness: float = 1.5
     least_noise: float = 0.02
+    prior_share_beside_doubtful_labels: float = 0.5  # where all given labels are of nodes that the prior is unsure of
+
+    # Confidence
+    steady_errors: float = 0.035  # what a capable source gets wrong in the same way everywhere, and so unseen
+    most_slips_as_errors: float = 0.1  # up to that, answers that look like slips may be the model's own errors
+    unchecked_errors: float = 0.15  # of a prior that no evidence has checked
 
     # Whom to believe
     usual_slips: float = 0.05  # the share of a capable source's answers that are wrong, until they show otherwise
     nats_to_teach: float = 4  # of held-out likelihood beyond the classes' frequencies
-    nats_to_overrule: float = 2  # of the given labels' held-out likelihood
+    nats_to_overrule: float = 4  # of the given labels' held-out likelihood
     least_judge_kappa: float = 0.5  # given labels that nothing predicts were picked as hard, and judge nobody
     twin_cosine: float = 0.95
     tolerated_conflicts: float = 0.25  # of those that chance would give, between twins or with given labels
     kappa_to_lift_doubt: float = 0.7
-    corroborating_agreement: float = 0.87  # of wording and clusters, at which the classes count as the clusters
 
     # Asking
     rounds: int = 7

@@ -73,7 +73,9 @@ class Rounds:
         beliefs = predict(scored)
         rare = _of_rare_classes(views, fitted, scored, beliefs, int(np.ceil(_RARE_SHARE * count)))
         margins = np.where(np.isin(scored, rare), np.inf, beliefs.probabilities[:, 0] - beliefs.probabilities[:, 1])
-        doubtful = np.argsort(margins, kind="stable")[: min(METHOD.doubtful_per_pick * count, len(scored) - len(rare))]
+        # Answers are least right on doubtful nodes, so a source that has little say goes on covering the graph.
+        pool = METHOD.doubtful_per_pick * count if fitted.trust.weight >= 0.5 else len(scored)
+        doubtful = np.argsort(margins, kind="stable")[: min(pool, len(scored) - len(rare))]
         return np.union1d(rare, scored[doubtful[covering(points(scored[doubtful]), count - len(rare), seed)]])
 
     def end_round(self, fitted: Fitted) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import entr
 
 from gclr.evidence.beliefs import Beliefs
+from gclr.hardware import one_blas_thread
 from gclr.views.kmeans import cells, kmeans
 from gclr.views.linalg import row_sample
 
@@ -40,6 +41,7 @@ def _doubt(strategy: str, probabilities: np.ndarray) -> np.ndarray:
     return {"least_confidence": -first, "margin": second - first}[strategy]
 
 
+@one_blas_thread()
 def covering(points: np.ndarray, count: int, seed: int) -> np.ndarray:
     """The point nearest to each of `count` k-means centres, so that every region is asked about."""
     if count == 0:

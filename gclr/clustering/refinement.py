@@ -117,7 +117,7 @@ class Refinement:
     def course(self) -> tuple[GraphViews, Lesson]:
         """What a member is sent. A linear head needs no links, and no more of a large graph than a sample."""
         answers, settings = self.fitted.evidence, self.settings
-        slips = self.fitted.of_all.slips if self.fitted.of_all and not settings.has_fixed_weights else 0.0
+        slips = self.fitted.of_all.classifier.slips if self.fitted.of_all and not settings.has_fixed_weights else 0.0
         lesson = Lesson(self.start, answers, slips, settings.loss, settings.keep_start_loss)
         if len(self.views) <= _TAUGHT_NODES or not isinstance(self.start, DiffusionStart):
             return self.views, lesson

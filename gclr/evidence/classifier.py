@@ -1,6 +1,6 @@
 """The regression's scores as calibrated probabilities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -8,7 +8,7 @@ from scipy.special import expit, logit, softmax
 
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.kernel import Rows
-from gclr.evidence.prior import Prior
+from gclr.evidence.prior import EvenPrior, Prior
 from gclr.evidence.regression import Regression, fit_regression
 from gclr.evidence.table import GIVEN, Evidence
 from gclr.method import METHOD
@@ -16,6 +16,7 @@ from gclr.views.linalg import row_sample
 from gclr.views.views import Views
 
 _CALIBRATION_CELLS, _PRIOR_ROWS = 200_000, 5000
+_MISTAKES_TO_DROP = 8
 _USUAL_EXPONENT, _USUAL_SOFTNESS = 1.5, 0.05
 _HYPERPRIOR_SPREADS = np.array([0.5, 0.7, 1.0])  # of the logarithms of those two, and of the slips' log-odds
 
@@ -27,10 +28,15 @@ class Classifier:
     regression: Regression
     exponent: float
     softness: float
+    slips: float  # the share of answers that look drawn at random, by the classes' own frequencies
     unseen: np.ndarray  # [classes]: of one that the evidence never names, the share of its prior that it keeps
+    prior_share: float  # what is left to the prior, because the labels are few or all of one kind
 
     def probabilities(self, rows: Rows, prior: np.ndarray) -> np.ndarray:
         return self.calibrated(self.regression.scores(rows, prior), prior)
+
+    def beside(self, probabilities: np.ndarray, prior: np.ndarray) -> np.ndarray:
+        return (1 - self.prior_share) * probabilities + self.prior_share * prior
 
     def calibrated(self, scores: np.ndarray, prior: np.ndarray) -> np.ndarray:
         kept = self.unseen * prior
@@ -43,15 +49,17 @@ class Fit:
 
     classifier: Classifier
     scores: Beliefs
-    slips: float  # the share of answers that look drawn at random, by the classes' own frequencies
 
     def held_out(self, rows: np.ndarray | slice, prior: np.ndarray) -> np.ndarray:
         return self.classifier.calibrated(self.scores[rows], prior)
 
 
-def fit_classifier(views: Views, prior: Prior, evidence: Evidence, class_count: int) -> Fit:
-    """Calibration is conditional on the scores, so it holds however the rows were picked, if not by their labels."""
-    regression, held_out = fit_regression(views, prior, evidence, class_count)
+def fit_classifier(views: Views, prior: Prior, evidence: Evidence, class_count: int, from_prior: bool = True) -> Fit:
+    """Calibration is conditional on the scores, so it holds however the rows were picked, if not by their labels.
+
+    Unless `from_prior`, the prior speaks only for the classes that the evidence never names.
+    """
+    regression, held_out = fit_regression(views, prior if from_prior else EvenPrior(class_count), evidence, class_count)
     rows = row_sample(len(evidence), max(500, _CALIBRATION_CELLS // class_count))
     scores, labels, is_answer = held_out[rows].astype(np.float64), evidence.labels[rows], evidence.rounds[rows] != GIVEN
     counts = np.bincount(evidence.labels, minlength=class_count)
@@ -66,22 +74,37 @@ def fit_classifier(views: Views, prior: Prior, evidence: Evidence, class_count: 
 
     best = minimize(log_loss, usual, bounds=[(-3, 3), (-6, 1), (-6, 2)], options={"ftol": 1e-5}).x
     exponent, softness = np.exp(best[:2]).tolist()
-    classifier = Classifier(regression, exponent, softness, _unseen_shares(views, prior, evidence, counts))
-    return Fit(classifier, held_out, float(expit(best[2])))
+    prior_share = min(regression.kernel.prior_weight, 1) if from_prior else 1.0
+    prior_share /= 1 + (len(evidence) / class_count) ** 2
+    if not from_prior:
+        regression = replace(regression, kernel=replace(regression.kernel, prior_weight=0.0))
+    unseen = np.zeros(class_count, np.float32)
+    if isinstance(prior, EvenPrior):
+        prior_share = 0.0
+    else:
+        labelled = evidence.nodes[row_sample(len(evidence), _PRIOR_ROWS)]
+        met, everywhere = (Beliefs.of(prior.probabilities(views, at)) for at in (labelled, row_sample(len(views), _PRIOR_ROWS)))
+        unseen = (counts == 0) * _avoided(met, everywhere, is_covering=bool(is_answer.any()))
+        if not is_answer.any():
+            prior_share = max(prior_share, METHOD.prior_share_beside_doubtful_labels * _picked_for_doubt(met, everywhere))
+    return Fit(Classifier(regression, exponent, softness, float(expit(best[2])), unseen, prior_share), held_out)
 
 
 def _sharpened(scores: np.ndarray, exponent: float, softness: float) -> np.ndarray:
     return softmax(exponent * np.log(np.logaddexp(0, scores / softness) + 1e-30), axis=1)
 
 
-def _unseen_shares(views: Views, prior: Prior, evidence: Evidence, counts: np.ndarray) -> np.ndarray:
-    """A class may be missing only because the labelled nodes avoid it. Then the prior, too, puts few of them there."""
-    if counts.all():
-        return np.zeros(len(counts), np.float32)
-    labelled = evidence.nodes[row_sample(len(evidence), _PRIOR_ROWS)]
-    met, everywhere = (
-        np.bincount(prior.probabilities(views, nodes).argmax(1), minlength=len(counts)) / len(nodes)
-        for nodes in (labelled, row_sample(len(views), _PRIOR_ROWS))
-    )
-    avoided = 1 - met / (everywhere + 1 / len(evidence))
-    return ((counts == 0) * (everywhere > 0) * avoided.clip(0) ** 2).astype(np.float32)
+def _avoided(met: Beliefs, everywhere: Beliefs, is_covering: bool) -> np.ndarray:
+    """Of each class, from 0 to 1: how far it may be missing only because the labelled nodes avoid it.
+
+    Then the prior, too, puts few of them there. Given labels may be of any few classes, whatever the prior says.
+    """
+    mistaken, expected = (np.bincount(each.best, minlength=met.class_count) for each in (met, everywhere))
+    avoided = (1 - mistaken / (expected * len(met) / len(everywhere) + 1)).clip(0) ** 2
+    return (avoided if is_covering else np.maximum(avoided, np.exp(-mistaken / _MISTAKES_TO_DROP))).astype(np.float32)
+
+
+def _picked_for_doubt(met: Beliefs, everywhere: Beliefs) -> float:
+    """From 0 for a fair sample to 1 for the nodes of which the prior is least sure. They tell little of the rest."""
+    mean_rank = np.searchsorted(np.sort(everywhere.confidence), met.confidence).mean() / len(everywhere)
+    return float(np.clip(1 - 2 * mean_rank - 1 / np.sqrt(len(met)), 0, 1))

@@ -5,17 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.stats import chisquare
 
+from gclr.evidence.agreement import corroboration
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.classifier import Classifier, Fit, fit_classifier
 from gclr.evidence.prior import EvenPrior, Prior, WordingPrior
 from gclr.evidence.regression import MOST_LANDMARKS
 from gclr.evidence.table import Evidence
 from gclr.evidence.trust import Findings, Predicted, Trust, chosen_trust, conflicts, habit, judge
+from gclr.hardware import one_blas_thread
 from gclr.method import METHOD
 from gclr.views.linalg import row_blocks, row_sample
 from gclr.views.views import LINK_VIEWS, GraphViews, Views
 
-_JUDGED_CELLS = 2_000_000
+_JUDGED_CELLS, _COMPARED_NODES = 2_000_000, 2000
 _LEAST_FAMILIARITY = 1e-3  # so that even a blank text has a likeliest class
 
 
@@ -31,18 +33,21 @@ class Model:
     frequencies: np.ndarray | None = None  # what answers that teach nothing else still tell of the classes' sizes
     ceiling: float = 1.0  # below 1 if what it learned from was itself uncertain
 
+    @one_blas_thread()
     def probabilities(self, views: Views, nodes: np.ndarray | slice, by_all: np.ndarray | None = None) -> np.ndarray:
         """[nodes, classes]. `by_all` stands in for that classifier's probabilities."""
         prior, rows = self.prior.probabilities(views, nodes), views.rows(nodes) if self.by_all or self.by_given else {}
-        mixed = self.by_given.probabilities(rows, prior) if self.by_given and self.weight < 1 else prior
+        mixed = unchecked = _hedged(prior, METHOD.unchecked_errors)
+        if self.by_given and self.weight < 1:
+            mixed = self.by_given.beside(self.by_given.probabilities(rows, prior), unchecked)
         if self.frequencies is not None:
             mixed = (mixed + 2 * self.frequencies - 2 / self.class_count).clip(0) + 1e-6 * mixed
             mixed /= mixed.sum(1, keepdims=True)
         if self.by_all and self.weight:
             by_all = self.by_all.probabilities(rows, prior) if by_all is None else by_all
-            mixed = self.weight * by_all + (1 - self.weight) * mixed
-        known = self.ceiling * views.familiarity[nodes, None].clip(_LEAST_FAMILIARITY)
-        return known * mixed + (1 - known) / self.class_count
+            by_all = _hedged(by_all, min(self.by_all.slips, METHOD.most_slips_as_errors))
+            mixed = self.weight * self.by_all.beside(by_all, unchecked) + (1 - self.weight) * mixed
+        return _hedged(mixed, 1 - self.ceiling * views.familiarity[nodes, None].clip(_LEAST_FAMILIARITY))
 
     def leans_on_links(self, views: Views) -> bool:
         """Whether the links agree with the text or, failing that, predict the given labels better than it."""
@@ -98,9 +103,11 @@ class Fitted:
         said = np.bincount(self.evidence.answered().labels, minlength=beliefs.class_count)
         by_chance = self.trust.slips * said[labels, None] / said.sum()
         posterior = predicted * ((1 - self.trust.slips) * Beliefs.certain(labels, len(said))[:] + by_chance) + 1e-12
-        beliefs.put(nodes, posterior / posterior.sum(1, keepdims=True), labels if self.trust.stands else None)
+        posterior = _hedged(posterior / posterior.sum(1, keepdims=True), METHOD.steady_errors * (1 - self.trust.slips))
+        beliefs.put(nodes, posterior, labels if self.trust.stands else None)
 
 
+@one_blas_thread()
 def fit(
     views: Views,
     prior: Prior,
@@ -117,29 +124,24 @@ def fit(
     if not len(answers):
         return Fitted(model, evidence, Trust(0.0, "There were no answers."))
     both = answers.then(given)
-    of_all = fit_classifier(views, prior, both, class_count)
+    of_all = fit_classifier(views, prior, both, class_count, from_prior=not prior_saw_answers)
     model = replace(model, by_all=of_all.classifier)
     if set_trust is not None:
-        return Fitted(replace(model, weight=set_trust), evidence, chosen_trust(set_trust, of_all.slips), of_all)
+        return Fitted(replace(model, weight=set_trust), evidence, chosen_trust(set_trust, of_all.classifier.slips), of_all)
 
-    def predicted(fit: Fit, part: Evidence, first_row: int = 0, prior: Prior = prior) -> Predicted:
+    def predicted(fit: Fit, part: Evidence, first_row: int = 0) -> Predicted:
         rows = row_sample(len(part), _JUDGED_CELLS // class_count)
         return Predicted.of(
             part.labels[rows], fit.held_out(first_row + rows, prior.probabilities(views, part.nodes[rows]))
         )
 
-    if prior_saw_answers:
-        even = EvenPrior(class_count)
-        of_answers = predicted(fit_classifier(views, even, both, class_count), answers, prior=even)
-    else:
-        of_answers = predicted(of_all, answers)
     rounds = answers.rounds[row_sample(len(answers), _JUDGED_CELLS // class_count)]
     found = Findings(
         class_count,
-        of_answers,
+        predicted(of_all, answers),
         rounds == rounds.min(),
-        of_all.slips,
-        habit(of_all.classifier.regression.kernel, views.link_weight * _corroboration(prior)),
+        of_all.classifier.slips,
+        habit(of_all.classifier.regression.kernel, views.link_weight * _corroboration(views, replace(model, weight=1.0))),
         conflicts(views, evidence),
         (predicted(of_all, given, len(answers)), predicted(of_given, given)) if of_given else None,
         isinstance(prior, EvenPrior) and not len(given),
@@ -149,11 +151,18 @@ def fit(
     return Fitted(replace(model, weight=trust.weight, frequencies=frequencies), evidence, trust, of_all)
 
 
-def _corroboration(prior: Prior) -> float:
-    """How surely the classes are the graph's own clusters."""
-    if not isinstance(prior, WordingPrior):
+def _hedged(probabilities: np.ndarray, doubt: float | np.ndarray) -> np.ndarray:
+    return (1 - doubt) * probabilities + doubt / probabilities.shape[1]
+
+
+def _corroboration(views: Views, model: Model) -> float:
+    """By the classes' wording if they have any, else by what the answers taught."""
+    if isinstance(model.prior, WordingPrior):
+        return model.prior.corroboration
+    if isinstance(model.prior, EvenPrior) or not views.link_weight:
         return 0.0
-    return min(prior.agreement / METHOD.corroborating_agreement, 1) ** (2 * METHOD.cluster_agreement_power)
+    nodes = row_sample(len(views), _COMPARED_NODES)
+    return corroboration(model.beliefs(views, 1, nodes).best, model.prior.probabilities(views, nodes).argmax(1))
 
 
 def _frequencies(labels: np.ndarray, class_count: int) -> np.ndarray | None:

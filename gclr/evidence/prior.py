@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
+from gclr.evidence.agreement import corroboration
 
 from gclr.method import METHOD
 from gclr.views.clusters import closeness, find_centres
@@ -32,13 +33,14 @@ class WordingPrior:
     intercepts: np.ndarray
     own_weight: float
     clusters: ClusterPrior | None = None  # the graph's own, in the order of the classes that they match
-    agreement: float = 0.0  # the share of nodes on which those clusters and the wording agree
+    corroboration: float = 0.0
 
     @classmethod
     def fit(cls, views: GraphViews, sample: np.ndarray, seed: int) -> "WordingPrior":
         assert views.likeness is not None
         likeness = views.likeness[sample]
-        ridge = Ridge(METHOD.wording_ridge * len(sample)).fit(views.diffused[sample], likeness)
+        penalty = METHOD.wording_ridge * len(sample) / np.sqrt(likeness.shape[1])  # more classes need more directions
+        ridge = Ridge(penalty).fit(views.diffused[sample], likeness)
         predicted = ridge.predict(views.diffused[sample])
         scale = spread(predicted / spread(predicted) + METHOD.own_wording_weight * likeness)
         coefficients, intercepts = (
@@ -51,15 +53,14 @@ class WordingPrior:
         centres, by_wording = find_centres(views, class_count, seed), prior.probabilities(views, sample)
         clusters = ClusterPrior(centres).probabilities(views, sample).argmax(1)
         _, matched = linear_sum_assignment(by_wording.T @ np.eye(class_count)[clusters], maximize=True)
-        agreement = float((matched[by_wording.argmax(1)] == clusters).mean())
-        return replace(prior, clusters=ClusterPrior(centres[matched]), agreement=agreement)
+        agreed = corroboration(matched[by_wording.argmax(1)], clusters)
+        return replace(prior, clusters=ClusterPrior(centres[matched]), corroboration=agreed)
 
     def probabilities(self, views: Views, nodes: np.ndarray | slice) -> np.ndarray:
         assert views.likeness is not None
         scores = views.diffused[nodes] @ self.coefficients + self.intercepts + self.own_weight * views.likeness[nodes]
         if self.clusters is not None:
-            say = METHOD.cluster_say * self.agreement**METHOD.cluster_agreement_power
-            scores += say * self.clusters.probabilities(views, nodes)
+            scores += METHOD.cluster_say * self.corroboration * self.clusters.probabilities(views, nodes)
         return softmax(METHOD.wording_sharpness * scores, axis=1)
 
 

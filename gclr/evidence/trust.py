@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaincinv, expit, logit, ndtr
 
+from gclr.evidence.agreement import kappa
 from gclr.evidence.kernel import Kernel
 from gclr.evidence.table import CHECK, Evidence
 from gclr.method import METHOD
@@ -44,14 +45,6 @@ class Predicted:
     def log_likelihood(self, slips: float, by_chance: np.ndarray | float) -> float:
         return float(np.log((1 - slips) * self.of_label + slips * by_chance).sum())
 
-    def kappa(self, rows: np.ndarray | slice = slice(None)) -> tuple[float, float]:
-        """And its standard error."""
-        labels, guesses = self.labels[rows], self.guesses[rows]
-        chance = min(float(np.bincount(labels, minlength=guesses.max() + 1)[guesses].mean() / len(labels)), 0.999)
-        right = float((labels == guesses).mean())
-        smoothed = (right * len(labels) + 1) / (len(labels) + 2)
-        return (right - chance) / (1 - chance), float(np.sqrt(smoothed * (1 - smoothed) / len(labels)) / (1 - chance))
-
 
 @dataclass(frozen=True)
 class Findings:
@@ -74,21 +67,20 @@ def chosen_trust(weight: float, slips: float) -> Trust:
 
 def judge(found: Findings, is_doubted: bool) -> Trust:
     """`is_doubted` marks a model that is known to be weak, and so has to earn its say."""
-    labels, (kappa, _) = found.answers.labels, found.answers.kappa()
+    labels = found.answers.labels
+    predictability, _ = kappa(labels, found.answers.guesses)
     if found.are_all_there_is:
-        return Trust(1.0, "The answers were all there was to go by, and were followed.", True, found.slips, kappa)
+        return Trust(1.0, "The answers were all there was to go by, and were followed.", True, found.slips, predictability)
     teaches, earned = _chance_of_teaching(found), _chance_of_being_capable(found) if is_doubted else 1.0
-    weight = teaches * earned * (1 - found.habit)
     against = _nats_against(*found.given, found.class_count) if found.given else 0.0
-    weight = float(expit(logit(np.clip(weight, _NEGLIGIBLE * 0.9, 1 - _NEGLIGIBLE * 0.9)) - against))
-    weight = round(weight) if min(weight, 1 - weight) < _NEGLIGIBLE else weight
+    weight = _after(teaches * earned * (1 - found.habit), against)
 
     # Conflicts count only as far as the answers look noisy too: texts that are nearly the same may differ in the one
     # word that matters, and given labels may be corrections of just the wrong answers.
     certain, likely = found.conflicts
     conflicting = min(max(certain, likely), found.slips) if teaches > 0.5 else certain
     slips, stands, useless = found.slips, False, weight == 0
-    if against > METHOD.nats_to_overrule and weight < 0.5:
+    if against > 0 and _after(earned * (1 - found.habit), against) < 0.5:
         slips, verdict = 1 - weight, "The given labels were predicted better without the answers, which were overruled."
     elif earned < 0.5 and weight < 0.5:
         slips = 1 - weight
@@ -105,7 +97,7 @@ def judge(found: Findings, is_doubted: bool) -> Trust:
         stands, verdict = True, _verdict_on_standing(teaches, found.habit)
         telling = len(labels) if _is_stuck(found) else len(labels) - np.bincount(labels).max()
         useless = teaches < 0.1 and telling >= max(_FEWEST_TO_GIVE_UP, _PER_CLASS_TO_GIVE_UP * found.class_count)
-    return Trust(float(weight), verdict, stands, slips, kappa, bool(useless))
+    return Trust(weight, verdict, stands, slips, predictability, bool(useless))
 
 
 def habit(kernel: Kernel, corroboration: float) -> float:
@@ -146,6 +138,13 @@ def conflicts(views: Views, evidence: Evidence) -> tuple[float, float]:
     return max(with_given, bound(differs[identical])), bound(differs[cosines > METHOD.twin_cosine])
 
 
+def _after(belief: float, nats_against: float) -> float:
+    """Bayes' rule. No belief is so sure that evidence cannot move it, and one that is nearly sure is rounded."""
+    bound = expit(METHOD.nats_to_overrule)
+    belief = float(expit(logit(np.clip(belief, 1 - bound, bound)) - nats_against))
+    return float(round(belief)) if min(belief, 1 - belief) < _NEGLIGIBLE else belief
+
+
 def _chance_of_teaching(found: Findings) -> float:
     """That the answers tell of other nodes: they are predicted better than by the classes' frequencies alone."""
     if _is_stuck(found):
@@ -169,13 +168,13 @@ def _is_stuck(found: Findings) -> bool:
 
 
 def _chance_of_being_capable(found: Findings) -> float:
-    kappa, error = found.answers.kappa(found.is_first_round)
-    return float(ndtr((kappa - METHOD.kappa_to_lift_doubt) / error))
+    estimate, error = kappa(found.answers.labels[found.is_first_round], found.answers.guesses[found.is_first_round])
+    return float(ndtr((estimate - METHOD.kappa_to_lift_doubt) / error))
 
 
 def _nats_against(with_answers: Predicted, without: Predicted, class_count: int) -> float:
     nats = without.log_likelihood(0.02, 1 / class_count) - with_answers.log_likelihood(0.02, 1 / class_count)
-    return nats if without.kappa()[0] >= METHOD.least_judge_kappa else min(nats, 0.0)
+    return nats if kappa(without.labels, without.guesses)[0] >= METHOD.least_judge_kappa else min(nats, 0.0)
 
 
 def _verdict_on_standing(teaches: float, habit: float) -> str:

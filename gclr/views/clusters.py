@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
 
+from gclr.hardware import one_blas_thread
 from gclr.method import Diffusion
 from gclr.views.diffusion import diffuse, nearest_neighbours, neighbour_count
 from gclr.views.kmeans import kmeans
@@ -12,7 +13,7 @@ from gclr.views.views import GraphViews
 
 _RESTARTS = 16
 _FITTED_ROWS, _FITTED_ROWS_PER_CLUSTER = 20_000, 50
-_SHARPENING, _SHARPENING_NEIGHBOURS = Diffusion(0.35, 10), 60
+_SHARPENING, _SHARPENING_NEIGHBOURS = Diffusion(0.2, 10), 60
 
 
 def find_centres(views: GraphViews, count: int, seed: int) -> np.ndarray:
@@ -27,6 +28,7 @@ def sharpened(views: GraphViews, cluster_count: int) -> np.ndarray:
     return unit_rows(diffuse(points, nearest_neighbours(points, count), _SHARPENING))
 
 
+@one_blas_thread()
 def best_kmeans(views: GraphViews, points: np.ndarray, count: int, seed: int, restarts: int = _RESTARTS) -> np.ndarray:
     """The centres of the restart that is most compact and, as far as the links are trusted, cuts the fewest."""
     runs = [kmeans(points, count, int(state)) for state in np.random.SeedSequence(seed).generate_state(restarts)]

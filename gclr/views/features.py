@@ -46,7 +46,8 @@ class Featuriser:
         """`vectors` are the texts' embeddings, with zeros for those that have none."""
         rows, words, topics = row_sample(len(texts), _FITTED_ROWS), None, np.zeros((0, 1), np.float32)
         if with_words:
-            words, tfidf = Words.fit(texts)
+            # Beside an embedding, which knows the subject, the small words add the kind of text.
+            words, tfidf = Words.fit(texts, with_stop_words=vectors is not None)
             if words.vocabulary:
                 topics = randomized_svd(tfidf, min(_TOPICS, *tfidf.shape), n_iter=5, random_state=0)[2].T
         fitted = cls(words, topics.astype(np.float16), np.zeros(0), np.zeros(0), np.zeros(0))
@@ -77,12 +78,12 @@ class Featuriser:
         return features
 
     def _kinds(self, texts: Iterable[str], vectors: np.ndarray | None) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """At unit length; and the number of known words in each text."""
+        """At unit length; and the number of known words, stop words aside, in each text."""
         kinds = {} if vectors is None else {"embedding": unit_rows(vectors)}
         if self.words is None:
             return kinds, np.zeros(0)
         tfidf = self.words.weigh(texts)
-        return kinds | {"topics": unit_rows(tfidf @ self.topics.astype(np.float32))}, np.diff(tfidf.indptr)
+        return kinds | {"topics": unit_rows(tfidf @ self.topics.astype(np.float32))}, self.words.content_words(tfidf)
 
     def _centred(self, kinds: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         means = np.split(self.means, np.cumsum([kind.shape[1] for kind in kinds.values()])[:-1])

@@ -57,7 +57,7 @@ class Wording:
         Returns None if nothing likens any text of the `sample` to any class.
         """
         weights = words.weigh(classes)
-        used = np.unique(weights.indices)
+        used = np.intersect1d(weights.indices, np.flatnonzero(words.is_content))
         embedding, by_encoder, offsets = None, None, [np.zeros(len(classes))]
         if encoded is not None:
             embedding, mean, vectors = encoded

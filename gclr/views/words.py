@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
 
 from gclr.graph.texts import Texts
 from gclr.views.language import with_spaces
@@ -14,7 +14,7 @@ from gclr.views.linalg import row_sample
 
 _MAX_CHARACTERS = 20_000
 _MAX_VOCABULARY = _FITTED_TEXTS = 50_000
-_vectorizer = partial(TfidfVectorizer, stop_words="english", sublinear_tf=True, dtype=np.float32)
+_vectorizer = partial(TfidfVectorizer, sublinear_tf=True, dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class Words:
     idf: np.ndarray
 
     @classmethod
-    def fit(cls, texts: Texts) -> tuple["Words", sp.csr_array]:
+    def fit(cls, texts: Texts, with_stop_words: bool = False) -> tuple["Words", sp.csr_array]:
         """Also returns the [texts, words] weights of a sample. Only words that two texts share can relate them."""
-        weights = _vectorizer(min_df=2, max_features=_MAX_VOCABULARY)
+        weights = _vectorizer(min_df=2, max_features=_MAX_VOCABULARY, stop_words=None if with_stop_words else "english")
         try:
             tfidf = sp.csr_array(weights.fit_transform(map(_readable, texts.of(row_sample(len(texts), _FITTED_TEXTS)))))
         except ValueError:  # no word occurs twice
@@ -36,6 +36,14 @@ class Words:
         if not self.vocabulary:
             return sp.csr_array((sum(1 for _ in texts), 0), dtype=np.float32)
         return sp.csr_array(self._weights.transform(map(_readable, texts)))
+
+    def content_words(self, tfidf: sp.csr_array) -> np.ndarray:
+        """How many different ones each text has."""
+        return (tfidf > 0) @ self.is_content.astype(np.float32)
+
+    @cached_property
+    def is_content(self) -> np.ndarray:
+        return np.array([word not in ENGLISH_STOP_WORDS for word in self.vocabulary], bool)
 
     @cached_property
     def _weights(self) -> TfidfVectorizer:
