@@ -17,6 +17,8 @@ from benchmarks.harness import print_header, print_row
 from gclr.clustering.diffusion_start import DiffusionStart
 from gclr.clustering.gnn.registry import network_class
 from gclr.clustering.gnn.start import GnnStart
+from gclr.evidence.model import fit
+from gclr.evidence.prior import EvenPrior
 from gclr.evidence.table import Evidence
 from gclr.feedback.ensemble import Member
 from gclr.feedback.finetune import Lesson, Start, fine_tune
@@ -25,6 +27,7 @@ from gclr.hardware import without_cuda
 from gclr.llm.prompt import Document, Prompt
 from gclr.llm.requests import Choose
 from gclr.llm.spec import load_backend, resolve_spec
+from gclr.method import METHOD
 from gclr.settings import BUILT_IN_METHODS, ClusterSettings, ModelSettings
 from gclr.views.diffusion import diffuse
 from gclr.views.features import Featuriser
@@ -54,7 +57,7 @@ class Part:
 def graph_parts(graph: Graph, epochs: int) -> Iterator[Part]:
     classes = np.unique(np.array(graph.given_labels), return_inverse=True)[1]
     count, asked = int(classes.max()) + 1, row_sample(len(graph), _ANSWERS)
-    features = Featuriser.fit(graph.text, None)[1]
+    features = Featuriser.fit(graph.text, None).features(graph.text, None)
     views = build_views(graph.adjacency, features)
 
     def start_clusters() -> np.ndarray:
@@ -63,8 +66,11 @@ def graph_parts(graph: Graph, epochs: int) -> Iterator[Part]:
         return start.beliefs(own, start.weights).best
 
     def tuned(start: Start) -> np.ndarray:
-        answers = Evidence.of(asked, classes[asked], label_names=tuple(map(str, range(count))))
+        answers = Evidence.of(asked, classes[asked])
         return start.beliefs(views, fine_tune(views, Lesson(start, answers, 0), Member(0.9, 0.1, 0, 0, 0))).best
+
+    def learned() -> np.ndarray:
+        return fit(views, EvenPrior(count), Evidence.of(asked, classes[asked]), count).decide(views, 1).best
 
     def trained(method: str) -> np.ndarray:
         start = GnnStart(network_class(method), count, ClusterSettings().batch_nodes)
@@ -74,9 +80,12 @@ def graph_parts(graph: Graph, epochs: int) -> Iterator[Part]:
         """The devices draw different random numbers, so two trainings are compared by their ARI with the classes."""
         return min(1.0, adjusted_rand_score(classes, on_cuda) / adjusted_rand_score(classes, on_cpu))
 
-    yield Part("Diffusion, 30 steps", partial(diffuse, features, graph.adjacency, 0.06, 30), _closeness)
+    yield Part(
+        "Diffusion, 30 steps", partial(diffuse, features.joined, graph.adjacency, METHOD.over_far_links), _closeness
+    )
     yield Part("k-means", lambda: kmeans(views.coarse(count), count, seed=0)[1], adjusted_rand_score)
     yield Part("The whole default start", start_clusters, as_good)
+    yield Part("The evidence model, fitted and applied", learned, adjusted_rand_score)
     yield Part("An ensemble member", partial(tuned, DiffusionStart.fit(views, count, seed=0)), adjusted_rand_score)
     for method in BUILT_IN_METHODS[1:]:
         yield Part(f"{method}, {epochs} epochs, and a member", partial(trained, method), as_good)

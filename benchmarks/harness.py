@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gclr.asking.answer_table import AnswerTable
-from gclr.clustering.metrics import all_scores, answer_scores
+from gclr.clustering.metrics import all_scores
 from gclr.feedback.finetune import fine_tune
 from gclr.graph.graph import Graph
 from gclr.progress import Progress
@@ -36,8 +36,8 @@ def class_count(graph: Graph) -> int:
 
 
 def measure(bench: Workbench, table: AnswerTable | None = None, **chosen: Any) -> dict[str, float]:
-    """One run's scores in percent. The members train in this process: the same numbers as from Tune, sooner."""
-    run = ClusterRun(bench, ClusterSettings(**chosen))
+    """One run's scores in percent. Any members train in this process: the same numbers as from Tune, sooner."""
+    run = ClusterRun(bench, ClusterSettings(**{"budget": "10%"} | chosen))
     run.table = table or run.table
     refinement, graph = run.refinement, bench.graph
     while run.rounds_left:
@@ -46,7 +46,7 @@ def measure(bench: Workbench, table: AnswerTable | None = None, **chosen: Any) -
     groups: dict[str, Mapping[str, float | None]] = {
         "start_": all_scores(refinement.start_clusters, graph.adjacency, graph.given_labels),
         "": all_scores(refinement.clusters, graph.adjacency, graph.given_labels),
-        "answers_": answer_scores(refinement.answers, refinement.start_clusters, graph.given_labels) or {},
+        "answers_": refinement.answer_scores(graph.given_labels) or {},
     }
     scores = {
         prefix + name: 100 * value

@@ -1,29 +1,43 @@
-"""Real models on labelled graphs: how right their answers are, the trust that they get, and what they change."""
+"""Real models on labelled graphs: how right their answers are, how many are asked for, and what they change."""
 
 from pathlib import Path
+from typing import Any
 
-from benchmarks.harness import class_count, mean, measure, pair, parser, print_header, print_row, workbench
+import numpy as np
+
+import gclr
+from benchmarks.harness import parser, print_header, print_row
 from gclr.graph.readers import load_graph
 from gclr.workflows.engines import cache_folder
 
 
+def _of_cluster(source: str, names: list[str], **chosen: Any) -> list[float]:
+    summary = gclr.cluster(source, k=len(names), **chosen).summary
+    return [
+        summary["llm"]["asked"],
+        *(100 * summary["metrics"][each]["accuracy"] for each in ("answers", "start", "final")),
+    ]
+
+
+def _of_label(source: str, names: list[str], **chosen: Any) -> list[float]:
+    summary = gclr.label(source, codebook=names, hide_labels=True, **chosen).summary
+    scores = (summary["metrics"][each] for each in ("answer_accuracy", "start_accuracy", "accuracy"))
+    return [summary["llm"]["asked"], *(100 * score for score in scores)]
+
+
 def main() -> None:
     options = parser(__doc__, seeds=3)
-    options.add_argument("graphs", nargs="+", help="Folders or built-in names.")
+    options.add_argument("graphs", nargs="+", help="Folders or built-in names; every node must have a label.")
     options.add_argument("--model", help="Unset: the default for this machine.")
     arguments = options.parse_args()
 
-    print_header("Graph", "Answers right", "Start right on those nodes", "Trust, by seed", "Start", "Final")
+    print_header("Graph", "Command", "Nodes asked", "Answers right", "Before them", "After them")
     for source in arguments.graphs:
-        graph = load_graph(source, cache=cache_folder(None))
-        with workbench(graph) as bench:
-            runs = [
-                measure(bench, k=class_count(graph), model=arguments.model, seed=seed)
-                for seed in range(arguments.seeds)
-            ]
-        scores, trusts = mean(runs), ", ".join(f"{run['trust']:.2f}" for run in runs)
-        right = (f"{scores[name]:.0f}%" for name in ("answers_accuracy", "answers_start_accuracy"))
-        print_row(Path(source).name, *right, trusts, pair(scores, "start_"), pair(scores))
+        names = sorted(filter(None, set(load_graph(source, cache=cache_folder(None)).given_labels or ())))
+        for command, measure in (("cluster", _of_cluster), ("label", _of_label)):
+            runs = [measure(source, names, model=arguments.model, seed=seed) for seed in range(arguments.seeds)]
+            asked, *scores = np.mean(runs, axis=0)
+            print_row(Path(source).name, f"`{command}`", f"{asked:.0f}", *(f"{score:.1f}" for score in scores))
 
 
 if __name__ == "__main__":

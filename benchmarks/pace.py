@@ -31,9 +31,9 @@ class Pace(Progress):
 
 
 def paced_label(graph: Any, **options: Any) -> tuple[float, dict[str, Any]]:
-    """The steady rate and the summary of a run on vLLM, with no answer in the cache and no encoder to wait for."""
+    """The steady rate and the summary of one round on vLLM, with no answer in the cache and no encoder to wait for."""
     pace = Pace()
-    options |= {"hide_labels": True, "encoder": "tfidf", "backend": "vllm"}
+    options |= {"hide_labels": True, "encoder": "tfidf", "backend": "vllm", "rounds": 1}
     with tempfile.TemporaryDirectory() as empty_cache:
         summary = gclr.label(graph, **options, cache=empty_cache, progress=pace).summary
     return pace.steady_rate(), summary

@@ -1,4 +1,4 @@
-"""Accuracy / NMI of the default settings, with simulated and recorded answers, on labelled graphs."""
+"""Accuracy / NMI of `cluster` under strain: with links that mislead, and answers that are wrong in chosen ways."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,12 +44,11 @@ def simulated_table(bench: Workbench, encoder: str | None, kind: str, seed: int)
 
 
 def main() -> None:
-    options = parser(__doc__, seeds=5)
+    options = parser(__doc__, seeds=3)
     options.add_argument("graphs", nargs="+", help="Folders or built-in names; every node must have a label.")
-    options.add_argument("--recorded", type=Path, help="A table of a model's recorded answers on the first graph.")
     options.add_argument("--no-generated", action="store_true", help="Only the graphs as given.")
     arguments = options.parse_args()
-    seeds, recorded = range(arguments.seeds), None
+    seeds = range(arguments.seeds)
 
     print_header(
         "Graph", "Link weight", "Start", *(f"Simulated: {kind}" for kind in SIMULATORS), "Start at the chosen K"
@@ -67,10 +66,6 @@ def main() -> None:
             unaided = mean([measure(bench, None, seed=seed, **(common | {"k": k})) for seed in seeds])
             start = (f"{cells[0]['link_weight']:.2f}", pair(cells[0], "start_"))
             print_row(name, *start, *map(pair, cells), f"{pair(unaided)} (K {k}, true {common['k']})")
-            if arguments.recorded and recorded is None:
-                recorded = mean([measure(bench, answers=arguments.recorded, seed=seed, **common) for seed in seeds])
-    if recorded:
-        print(f"\nRecorded answers: {pair(recorded, 'start_')} to {pair(recorded)}, trust {recorded['trust']:.2f}.")
 
 
 if __name__ == "__main__":

@@ -60,6 +60,8 @@ def poor(data: LabelledSet, seed: int) -> Scores:
     documents = _embeddings(data)[0]
     slipping, guessed = (data.names[SIMULATORS[kind](classes, documents, random)] for kind in ("70% right", "random"))
     yield "Simulated, 70% right: `label`", np.mean(data.label(seed, slipping, budget="10%").label == data.truth)
+    weak = data.names[SIMULATORS["weak"](classes, documents, random)]
+    yield "Simulated, weak: `label`", np.mean(data.label(seed, weak, budget="10%").label == data.truth)
     table, from_names = data.label(seed, guessed, budget="10%"), data.label(seed)
     gain = (table.label == data.truth).astype(int) - (from_names.label == data.truth)
     yield "Simulated, random: gain of unasked nodes", gain[table.llm_label.isna()].mean()

@@ -41,7 +41,7 @@ class Method:
     # The regression
     kernel_sharpness: float = 1.5
     least_noise: float = 0.02
-    prior_share_beside_doubtful_labels: float = 0.5  # where all given labels are of nodes that the prior is unsure of
+    prior_share_beside_one_sided_labels: float = 0.5  # given only for doubtful nodes, or only for a few classes
 
     # Confidence
     steady_errors: float = 0.035  # what a capable source gets wrong in the same way everywhere, and so unseen
@@ -53,14 +53,16 @@ class Method:
     nats_to_teach: float = 4  # of held-out likelihood beyond the classes' frequencies
     nats_to_overrule: float = 4  # of the given labels' held-out likelihood
     least_judge_kappa: float = 0.5  # given labels that nothing predicts were picked as hard, and judge nobody
+    wavering_to_ignore: float = 0.5  # the doubt that is left about the clearest third of the answers
+    habit_variances: tuple[float, float] = (0.12, 0.45)  # that the texts alone explain: by chance; and all habit
     twin_cosine: float = 0.95
     tolerated_conflicts: float = 0.25  # of those that chance would give, between twins or with given labels
-    kappa_to_lift_doubt: float = 0.7
+    kappa_to_lift_doubt: float = 0.85
 
     # Asking
     rounds: int = 7
     cover_share: float = 0.4  # of the budget
-    doubtful_per_pick: int = 3  # a later round picks the most varied of that many times as many doubtful nodes
+    doubtful_per_pick: int = 4  # a later round picks the most varied of that many times as many doubtful nodes
 
 
 METHOD = Method()

@@ -63,8 +63,13 @@ def tables_of(graph):
     return nodes, pd.DataFrame({"src": nodes.id[sources].array, "dst": nodes.id[targets].array})
 
 
+def described(count):
+    """A codebook for `planted_graph`."""
+    return [{"name": f"class {at}", "description": f"class{at}w0 class{at}w1"} for at in range(count)]
+
+
 def views_of(graph, link_weight=None):
-    return build_views(graph.adjacency, Featuriser.fit(graph.text, None)[1], link_weight)
+    return build_views(graph.adjacency, Featuriser.fit(graph.text, None).features(graph.text, None), link_weight)
 
 
 def trained(views, method, cluster_count, epochs, seed, batch_nodes):

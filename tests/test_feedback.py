@@ -1,78 +1,26 @@
 import numpy as np
 import pytest
-import scipy.stats
 import torch
-from gclr.feedback.trust import leave_one_out
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from sklearn.linear_model import Ridge
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from benchmarks.generated import planted_graph
 from benchmarks.simulated import SIMULATORS
 from gclr.asking.answer_table import AnswerTable
-from gclr.asking.selection import select_nodes
 from gclr.clustering.diffusion_start import DiffusionStart
 from gclr.clustering.metrics import label_scores
-from gclr.clustering.refinement import Refinement, round_budgets
+from gclr.clustering.refinement import Refinement
+from gclr.clustering.table_labels import clusters_meant
 from gclr.evidence.beliefs import Beliefs
-from gclr.evidence.table import Evidence, confident
+from gclr.evidence.table import Evidence
 from gclr.feedback import losses
 from gclr.feedback.ensemble import Member, plan_members
-from gclr.feedback.finetune import Lesson, fine_tune
+from gclr.feedback.finetune import Lesson, confident, fine_tune
 from gclr.settings import ClusterSettings
 from tests.helpers import classes_of, views_of
-
-STRATEGIES = ["cover", "entropy", "least_confidence", "margin", "random"]
-
-
-@settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.sampled_from(STRATEGIES), st.integers(0, 70), st.integers(0, 1000), st.booleans())
-def test_selection_spends_exactly_the_budget_on_candidates(strategy, count, seed, repeated_points):
-    random = np.random.default_rng(seed)
-    points = random.standard_normal((80, 3)).round(0 if repeated_points else 6)
-    candidates = np.sort(random.permutation(80)[:60])
-    chosen = select_nodes(strategy, count, candidates, Beliefs.of(random.dirichlet(np.ones(4), 80)), points, seed)
-    assert len(set(chosen)) == len(chosen) == min(count, 60)
-    assert set(chosen) <= set(candidates)
-
-
-def test_each_strategy_picks_by_its_own_doubt():
-    probabilities = np.random.default_rng(0).dirichlet(np.ones(5), 200)
-    ranked = np.sort(probabilities)
-    doubts = {
-        "entropy": scipy.stats.entropy(probabilities, axis=1),
-        "least_confidence": 1 - ranked[:, -1],
-        "margin": -(ranked[:, -1] - ranked[:, -2]),
-    }
-    for strategy, doubt in doubts.items():
-        assert set(select_nodes(strategy, 20, np.arange(200), Beliefs.of(probabilities), None, 0)) == set(
-            np.argsort(doubt)[-20:]
-        )
-
-
-def test_cover_reaches_every_region():
-    points = np.eye(10).repeat([200, *[5] * 9], axis=0) + 0.01 * np.random.default_rng(0).standard_normal((245, 10))
-    assert set(points[select_nodes("cover", 10, np.arange(245), None, points, 0)].argmax(1)) == set(range(10))
 
 
 def test_percentile_80_keeps_the_top_fifth_and_unknown_confidence_passes():
     assert np.flatnonzero(confident(np.arange(10.0), 80)).tolist() == [8, 9]
     assert confident(np.full(3, np.nan), 80).all()
-
-
-@pytest.mark.parametrize(
-    ("budget", "expected"), [("10%", [9, 9, 9]), (4, [2, 1, 1]), (1, [1]), (999, [34, 33, 33]), (0, [])]
-)
-def test_rounds_share_the_budget(budget, expected):
-    assert round_budgets(ClusterSettings(budget=budget, rounds=3), 279, candidate_count=100) == expected
-
-
-def test_leave_one_out_matches_refitting():
-    random = np.random.default_rng(0)
-    features, targets = random.standard_normal((25, 40)), random.standard_normal((25, 3))
-    expected = cross_val_predict(Ridge(alpha=3), features, targets, cv=LeaveOneOut())
-    np.testing.assert_allclose(leave_one_out(features, targets, 3), expected, atol=1e-8)
 
 
 def test_losses_match_torch():
@@ -100,10 +48,13 @@ def test_losses_match_torch():
     )
 
 
-def test_a_label_that_spans_two_clusters_speaks_for_both():
-    answers = Evidence.of(np.arange(7), np.array([0, 0, 0, 0, 0, 1, 1]), label_names=("wide", "narrow"))
-    meant = answers.clusters_meant(np.array([0, 0, 0, 2, 2, 1, 1]), 4)
-    assert meant[[0, 5]].tolist() == [[True, False, True, False], [False, True, False, False]]
+def test_a_label_that_spans_two_clusters_speaks_for_both_once_no_other_label_is_to_be_expected():
+    def meant(repeats):
+        labels, clusters = np.repeat([[0, 0, 0, 1], [0, 0, 2, 1]], repeats, axis=1)
+        return clusters_meant(labels, Beliefs.certain(clusters, 4))[::repeats].tolist()
+
+    assert meant(10) == [0, 0, 2, 1]
+    assert meant(1) == [0, 0, 0, 1]
 
 
 def test_the_ensembles():
@@ -126,33 +77,43 @@ def fuzzy(request):
     return classes_of(graph), views, DiffusionStart.fit(views, 6, seed=0)
 
 
-def gains(fuzzy, kind, **chosen):
+def gains(fuzzy, kind, unasked_only=False, **chosen):
     classes, views, start = fuzzy
     said = SIMULATORS[kind](classes, views.features, np.random.default_rng(1))
     table = AnswerTable({node: str(label) for node, label in enumerate(said)})
-    refinement = Refinement(views, start, ClusterSettings(members=1, **chosen))
-    refinement.ask(table, 200)
-    refinement.learn([fine_tune(*refinement.course(), member) for member in refinement.members])
-    before, after = label_scores(classes, refinement.start_clusters), label_scores(classes, refinement.clusters)
+    refinement = Refinement(views, start, ClusterSettings(**chosen), 200, table.candidates)
+    while refinement.rounds.left:
+        refinement.ask(table)
+        refinement.learn([fine_tune(*refinement.course(), member) for member in refinement.members])
+    scored = np.setdiff1d(table.candidates, refinement.answers.nodes if unasked_only else [])
+    before, after = (
+        label_scores(classes[scored], each[scored]) for each in (refinement.start_clusters, refinement.clusters)
+    )
     return {name: after[name] - before[name] for name in before}
 
 
-def test_right_answers_help(fuzzy):
-    assert gains(fuzzy, "always right")["accuracy"] > 0.05
+EITHER_LEARNER = pytest.mark.parametrize("learner", [{}, {"members": 1}], ids=["evidence model", "ensemble"])
 
 
+@EITHER_LEARNER
+def test_right_answers_help(fuzzy, learner):
+    assert gains(fuzzy, "always right", **learner)["accuracy"] > 0.05
+
+
+@EITHER_LEARNER
 @pytest.mark.parametrize("kind", ["random", "one for all", "weak"])
-def test_bad_answers_do_no_harm(fuzzy, kind):
-    assert gains(fuzzy, kind)["nmi"] > -0.005
+def test_bad_answers_do_other_nodes_no_harm(fuzzy, kind, learner):
+    assert gains(fuzzy, kind, unasked_only=True, **learner)["nmi"] > -0.005
 
 
-def test_bad_answers_do_harm_when_trusted_by_hand(fuzzy):
-    assert gains(fuzzy, "random", trust=1)["nmi"] < -0.05
+@EITHER_LEARNER
+def test_bad_answers_do_harm_when_trusted_by_hand(fuzzy, learner):
+    assert gains(fuzzy, "random", trust=1, **learner)["nmi"] < -0.05
 
 
 @pytest.mark.parametrize("loss", ["triplet", "infonce"])
 def test_pair_losses_learn_from_right_answers(fuzzy, loss):
-    assert gains(fuzzy, "always right", loss=loss, alpha=1)["accuracy"] > 0.01
+    assert gains(fuzzy, "always right", loss=loss, alpha=1, members=1)["accuracy"] > 0.01
 
 
 def test_filters_and_the_starts_own_loss_change_what_is_learned(fuzzy):

@@ -9,12 +9,13 @@ from sklearn.metrics import f1_score
 from sklearn.neighbors import kneighbors_graph
 from torch_geometric.nn import APPNP
 
-from gclr.clustering.metrics import all_scores, answer_scores, conductance, label_scores, modularity
+from gclr.clustering.metrics import all_scores, answer_scores, label_scores
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.table import Evidence
-from gclr.graph import diffusion
+from gclr.method import Diffusion
+from gclr.views import diffusion
 from gclr.views.kmeans import cells
-from gclr.views.link_weight import homophily
+from gclr.views.partitions import conductance, modularity
 
 quick = settings(max_examples=25, derandomize=True, deadline=None)
 
@@ -31,10 +32,8 @@ def test_link_scores_match_networkx(seed):
     clusters = np.random.default_rng(seed).integers(3, size=24)
     groups = [set(np.flatnonzero(clusters == each).tolist()) for each in np.unique(clusters)]
     leaving = [nx.cut_size(graph, group) / nx.volume(graph, group) for group in groups if nx.volume(graph, group)]
-    nx.set_node_attributes(graph, dict(enumerate(clusters.tolist())), "cluster")
     assert modularity(clusters, adjacency) == pytest.approx(nx.community.modularity(graph, groups))
     assert conductance(clusters, adjacency) == pytest.approx(np.mean(leaving))
-    assert homophily(clusters, adjacency) == pytest.approx(nx.attribute_assortativity_coefficient(graph, "cluster"))
 
 
 @quick
@@ -65,18 +64,12 @@ def test_diffusion_matches_appnp(seed):
     _, adjacency = random_graph(seed)
     features = np.random.default_rng(seed).standard_normal((24, 5), np.float32)
     expected = APPNP(K=7, alpha=0.2)(torch.tensor(features), torch.tensor(np.array(adjacency.nonzero())).long())
-    np.testing.assert_allclose(diffusion.diffuse(features, adjacency, 0.2, 7), expected, atol=1e-5)
+    np.testing.assert_allclose(diffusion.diffuse(features, adjacency, Diffusion(0.2, 7)), expected, atol=1e-5)
 
 
-def test_nearest_neighbours_match_scikit_learn_and_cells_keep_most_of_them(monkeypatch):
-    random = np.random.default_rng(0)
-    points = (3 * random.standard_normal((12, 8)).repeat(50, 0) + random.standard_normal((600, 8))).astype(np.float32)
-    one_way = kneighbors_graph(points, 5, metric="cosine").toarray() > 0
-    exact = one_way | one_way.T
-    np.testing.assert_array_equal(diffusion.nearest_neighbours(points, 5).toarray() > 0, exact)
-    monkeypatch.setattr(diffusion, "_EXACT_SEARCH_POINTS", 100)
-    monkeypatch.setattr(diffusion, "_CELL_POINTS", 200)
-    assert (diffusion.nearest_neighbours(points, 5).toarray() > 0)[exact].mean() > 0.9
+def test_the_most_similar_points_match_a_full_sort():
+    queries, points = np.split(np.random.default_rng(0).standard_normal((900, 8), np.float32), [600])
+    np.testing.assert_array_equal(diffusion.most_similar(queries, points, 5), np.argsort(-queries @ points.T)[:, :5])
 
 
 @pytest.mark.parametrize(("size", "count"), [(2, 5), (7, 5), (33, 1), (97, 5), (301, 3)])

@@ -11,7 +11,7 @@ import yaml
 import gclr
 from benchmarks.generated import planted_graph
 from gclr.llm.transcript import read_transcript
-from tests.helpers import TOPICS, tables_of, topic_tables
+from tests.helpers import TOPICS, described, tables_of, topic_tables
 from tests.scripted_reader import expects_the_documents_words, interrupt_after, last_line, whole_text
 
 NODES, EDGES = topic_tables()
@@ -96,46 +96,13 @@ def test_doubtful_nodes_stay_unlabelled(label, tmp_path):
     assert "too doubtful" in str(gclr.explain(tmp_path / "run", "mixed"))
 
 
-@pytest.fixture(scope="module")
-def planted():
-    return tables_of(planted_graph(nodes=1500, classes=5, fuzziness=0.4, homophily=0.2))
-
-
-def described(count):
-    return [{"name": f"class {at}", "description": f"class{at}w0 class{at}w1"} for at in range(count)]
-
-
-def test_answers_weigh_as_much_as_they_deserve(label, planted, tmp_path):
-    (nodes, edges), random = planted, np.random.default_rng(0)
-
-    def accuracy(answers, **chosen):
-        nodes[["id"]].assign(label=answers).to_csv(tmp_path / "answers.csv", index=False)
-        options = {"answers": tmp_path / "answers.csv", "budget": 300, "hide_labels": True} | chosen
-        return label(nodes, edges, described(5), **options).summary["metrics"]["accuracy"]
-
-    unaided, noise = accuracy(nodes.label, budget=0), random.choice(nodes.label.unique(), len(nodes))
-    assert accuracy(nodes.label) > unaided + 0.03
-    assert accuracy(noise) == accuracy("class 4") == accuracy(nodes.label, trust=0) == unaided
-    assert accuracy(noise, trust=1, budget="100%") == (noise == nodes.label).mean()
-
-
-def test_a_model_that_doubts_itself_is_trusted_less(label, engine):
-    def trust(odds):
-        engine.choose = lambda request: [odds if each > 1 else 1 for each in expects_the_documents_words(request)]
-        return label(budget="100%", calibrate=False, about=f"Odds of {odds}.").summary["trust"]["weight"]
-
-    assert trust(2) == pytest.approx(trust(10_000) / 4, rel=0.01)
-    assert trust(10_000) > 0.3
-
-
-def test_given_labels_overrule_answers_that_are_steady_but_wrong(label, planted, tmp_path):
-    nodes, edges = planted
-    swapped = nodes.label.replace({"class 0": "class 1", "class 1": "class 0"})
-    nodes[["id"]].assign(label=swapped).to_csv(tmp_path / "answers.csv", index=False)
-    few = nodes.assign(label=nodes.label.where(nodes.index < 60))
-    asked, unaided = (label(few, edges, described(5), answers=tmp_path / "answers.csv", budget=b) for b in (500, 0))
-    assert (asked.assignments.label == nodes.label).mean() > (unaided.assignments.label == nodes.label).mean() - 0.03
-    assert "given labels" in asked.summary["trust"]["verdict"]
+def test_a_table_is_used_whole_and_in_any_case_unless_there_is_a_budget(label, tmp_path):
+    shouted = NODES[["id"]].assign(label=NODES.label.str.upper())
+    pd.concat([shouted, NODES[["id", "label"]][:5]]).to_csv(tmp_path / "all.csv", index=False)
+    assert label(answers=tmp_path / "all.csv").assignments.llm_label.tolist() == NODES.label.tolist()
+    assert label(answers=tmp_path / "all.csv", budget="10%").summary["llm"]["asked"] == 6
+    clustered = gclr.cluster(BARE, EDGES, answers=tmp_path / "all.csv", encoder="tfidf").assignments
+    assert clustered.label.tolist() == clustered.llm_label.tolist() == shouted.label.tolist()
 
 
 def test_rows_of_a_table_beyond_the_budget_change_nothing(label, tmp_path):
@@ -225,7 +192,7 @@ def test_an_interrupted_run_continues_from_its_folder_alone(label, engine, tmp_p
         with pytest.raises(gclr.GclrError, match="other input or settings"):
             label(**options, **changed)
     result = label(**options, overwrite=overwrite, max_replicas=3)
-    assert len(engine.requests) == result.summary["llm"]["calls"] == 26
+    assert len(engine.requests) == result.summary["llm"]["calls"] == 50 - 20
     pd.testing.assert_frame_equal(result.assignments, whole)
 
 

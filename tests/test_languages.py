@@ -9,20 +9,17 @@ from sklearn.metrics import normalized_mutual_info_score
 import gclr
 from gclr.graph.readers import load_graph
 from gclr.views.keywords import distinctive_keywords
-from gclr.views.language import is_english, with_spaces
+from gclr.views.language import common_language, with_spaces
 
 FILE = Path(__file__).parents[1] / "examples" / "three_languages.csv"
 MIXED = pd.read_csv(FILE)
 
 
-def test_only_english_passes_for_english(tmp_path):
-    assert {language: is_english(rows.text) for language, rows in MIXED.groupby("language")} == {
-        "English": True,
-        "German": False,
-        "Chinese": False,
-    }
-    assert not is_english(MIXED.text[:26])
-    assert is_english([text[:60] for text in load_graph("scipy", cache=tmp_path).texts()[::5]])
+def test_texts_in_one_language_are_told_from_mixed_ones(tmp_path):
+    found = {language: common_language(rows.text) for language, rows in MIXED.groupby("language")}
+    assert found == {"English": "en", "German": "de", "Chinese": "zh"}
+    assert common_language(MIXED.text[:26]) is None
+    assert common_language([text[:60] for text in load_graph("scipy", cache=tmp_path).texts()[::5]]) == "en"
 
 
 def test_a_script_without_spaces_has_words():

@@ -6,13 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from gclr.labelling.classifier import _Regression, fit_classifier
-from gclr.labelling.evidence import Evidence
-from gclr.labelling.weights import Weights
 from sklearn.decomposition import PCA
-from sklearn.linear_model import Ridge
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
-from sklearn.preprocessing import normalize
 
 import gclr
 from benchmarks.generated import planted_graph
@@ -22,9 +16,10 @@ from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.table import Evidence
 from gclr.feedback.ensemble import Member
 from gclr.feedback.finetune import Lesson, fine_tune
-from gclr.graph import linalg, readers
+from gclr.graph import readers
 from gclr.graph.texts import Texts
-from tests.helpers import classes_of, tables_of, topic_graph, topic_tables, trained, views_of, write_graph
+from gclr.views import linalg
+from tests.helpers import classes_of, tables_of, topic_tables, trained, views_of, write_graph
 
 
 @pytest.fixture
@@ -65,46 +60,29 @@ def test_beliefs_keep_the_likeliest_classes():
 @pytest.mark.parametrize("count", [3, 8])
 def test_components_by_blocks_match_scikit_learn(count):
     matrix = (np.random.default_rng(0).standard_normal((100, 8)) * np.arange(1, 9) + 5).astype(np.float32)
-    expected = normalize(PCA(count).fit_transform(matrix))
-    np.testing.assert_allclose(
-        np.abs(linalg.project(matrix, *linalg.principal_axes(matrix, count))), np.abs(expected), atol=1e-3
-    )
-
-
-@pytest.mark.usefixtures("small_blocks")
-def test_labels_regression_matches_scikit_learn():
-    views, random = views_of(topic_graph()), np.random.default_rng(0)
-    parts = np.split(np.arange(60), [30, 48])
-    sources = tuple(Evidence.certain(nodes, random.integers(3, size=len(nodes)), 3) for nodes in parts)
-    targets, weights = np.vstack([source.said[:] for source in sources]), Weights(6.0, 0.5, reliance=0.0)
-    reference, by_row = Ridge(alpha=weights.penalties[0]), np.repeat([0.2, 0.5, 1], [30, 18, 12])
-    scores = fit_classifier(views, *sources, [weights]).scores(views, slice(60))
-    np.testing.assert_allclose(
-        scores, reference.fit(views.diffused, targets, by_row).predict(views.diffused), atol=1e-3
-    )
-    held_out = cross_val_predict(reference, views.diffused, targets, cv=LeaveOneOut(), params={"sample_weight": by_row})
-    _, influence, _ = _Regression(views, sources).own_influence(sources[2], weights)
-    np.testing.assert_allclose(scores[48:] - influence, held_out[48:], atol=1e-3)
+    centre, axes = linalg.principal_axes(matrix, count)
+    np.testing.assert_allclose(np.abs((matrix - centre) @ axes), np.abs(PCA(count).fit_transform(matrix)), atol=1e-3)
 
 
 @pytest.mark.usefixtures("trials_in_process")
-@pytest.mark.parametrize("loss", ["cross_entropy", "triplet"])
-def test_samples_and_cells_find_the_classes_as_the_whole_does(planted, monkeypatch, tmp_path, loss):
+@pytest.mark.parametrize("learner", [{}, {"members": 1}, {"members": 1, "loss": "triplet"}])
+def test_samples_and_anchors_find_the_classes_as_the_whole_does(planted, monkeypatch, tmp_path, learner):
     nodes, edges = tables_of(planted[0])
     nodes[["id", "label"]].to_csv(tmp_path / "answers.csv", index=False)
-    options = {"k": 4, "encoder": "tfidf", "answers": tmp_path / "answers.csv", "members": 1, "loss": loss}
+    options = {"k": 4, "encoder": "tfidf", "answers": tmp_path / "answers.csv", "budget": "10%"} | learner
     whole = gclr.cluster(nodes, edges, **options).summary
-    monkeypatch.setattr("gclr.views.features._FITTED_TEXTS", 3000)
+    monkeypatch.setattr("gclr.views.words._FITTED_TEXTS", 3000)
     monkeypatch.setattr("gclr.clustering.refinement._TAUGHT_NODES", 900)
     for name in (
-        "features._TEXTS_PER_BLOCK",
-        "diffusion._EXACT_SEARCH_POINTS",
-        "diffusion._CELL_POINTS",
+        "features._FITTED_ROWS",
+        "views._FITTED_ROWS",
+        "clusters._FITTED_ROWS",
+        "anchors.MOST_ANCHORS",
         "linalg._ROWS_PER_BLOCK",
     ):
-        monkeypatch.setattr(f"gclr.graph.{name}", 900)
+        monkeypatch.setattr(f"gclr.views.{name}", 900)
     in_parts = gclr.cluster(nodes, edges, **options).summary
-    assert in_parts["members"]
+    assert bool(in_parts["members"]) == bool(learner)
     assert in_parts["metrics"]["final"]["accuracy"] > whole["metrics"]["final"]["accuracy"] - 0.02
 
 

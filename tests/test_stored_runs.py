@@ -1,5 +1,6 @@
 """Run folders as earlier releases wrote them, on `topic_tables()` with a scripted model. They are never regenerated."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 import gclr
 from gclr.codebook import read_codebook
 from gclr.llm.transcript import read_transcript
+from gclr.method import METHOD
 from tests.helpers import TOPICS, topic_tables
 
 STORED = sorted(Path(__file__).with_name("stored_runs").glob("*/*"))
@@ -30,18 +32,42 @@ def run(stored, tmp_path):
     return shutil.copytree(stored, tmp_path / "run")
 
 
-def test_it_is_read_and_its_command_finds_it_complete(stored, run, engine):
+def test_it_is_read(run):
     table = pd.read_parquet(run / "assignments.parquet")
     assert table.label.nunique() == 3
     assert set(table.label) == set(read_codebook(run / "codebook.yaml").names)
     assert gclr.explain(run, "021").label == table.label[21]
     assert list(read_transcript(run / "prompts.jsonl"))
-    again = getattr(gclr, stored.name)(
-        NODES, EDGES, model="scripted", encoder="tfidf", out=run, **SETTINGS[stored.name]
-    )
-    pd.testing.assert_frame_equal(again.assignments, table)
-    assert "llm_first_run" in again.summary
-    assert not engine.requests
+
+
+def test_its_command_returns_it_only_if_the_method_is_the_same(stored, run, engine):
+    def repeat(**chosen):
+        return getattr(gclr, stored.name)(
+            NODES, EDGES, model="scripted", encoder="tfidf", out=run, **SETTINGS[stored.name] | chosen
+        )
+
+    table = gclr.rename(run, 0, "Mine").assignments
+    if json.loads((run / "summary.json").read_text()).get("method_version") == METHOD.version:
+        pd.testing.assert_frame_equal(repeat().assignments, table)
+        assert not engine.requests
+        return
+    with pytest.raises(gclr.GclrError, match=r"earlier gclr.*corrections, choose another --out"):
+        repeat()
+    pd.testing.assert_frame_equal(pd.read_parquet(run / "assignments.parquet"), table)
+    engine.write = lambda request: dict.fromkeys(request.schema["properties"], "Notes of some kind")
+    assert repeat(overwrite=True).summary["method_version"] == METHOD.version
+    assert "llm_first_run" in repeat().summary
+
+
+def test_a_persons_answers_are_taken_and_outlast_further_corrections(stored, run, tmp_path):
+    labels = pd.read_parquet(run / "assignments.parquet").label
+    pd.DataFrame({"id": ["021"], "label": [labels[0]]}).to_csv(tmp_path / "sheet.csv", index=False)
+    gclr.correct(run, tmp_path / "sheet.csv")
+    if stored.parent.name != "0.1":
+        gclr.split(run, labels[40])
+        new = pd.DataFrame({"id": ["copy", "new"], "text": [NODES.text[21], "baking with flour and yeast"]})
+        assert gclr.assign(run, new).label.tolist() == [labels[0], labels[20]]
+    assert (gclr.explain(run, "021").label, gclr.explain(run, "021").source) == (labels[0], "person")
 
 
 def test_it_is_corrected_and_assigns(stored, run):

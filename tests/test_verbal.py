@@ -6,7 +6,6 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from networkx import from_scipy_sparse_array, single_source_shortest_path_length
-from sklearn.linear_model import LogisticRegression
 from torch_geometric.data import Data
 
 from gclr import GclrError
@@ -14,13 +13,13 @@ from gclr.codebook import Codebook, Concept, read_codebook
 from gclr.graph.readers import load_graph
 from gclr.llm.templates import load_templates
 from gclr.settings import LearnSettings
-from gclr.verbal import PROMPT_TEMPLATES, graph_model
+from gclr.verbal import PROMPT_TEMPLATES
 from gclr.verbal.descriptions import compose, flaw_in
 from gclr.verbal.enhancer import Enhancer
 from gclr.verbal.predictor import Options
 from gclr.verbal.prior import adopt_prior
-from gclr.verbal.split import Labelled, split_labels
-from tests.helpers import TOPICS, ScriptedEngine, classes_of, scripted_model, topic_graph, topic_tables, views_of
+from gclr.verbal.split import split_labels
+from tests.helpers import TOPICS, ScriptedEngine, scripted_model, topic_graph, topic_tables
 
 
 def sizes(nodes, per_class=20, most_validation=200):
@@ -46,16 +45,6 @@ def test_pygs_masks_are_the_split():
     data = Data(text=list(nodes.text), y=torch.arange(60) // 20, train_mask=turn == 0, val_mask=turn == 1, num_nodes=60)
     split = split_labels(load_graph(data, cache=None), 20, 200, 0)
     assert (set(split.fit.nodes % 4), set(split.validation.nodes % 4), set(split.held_out % 4)) == ({0}, {1}, {2, 3})
-
-
-@pytest.mark.parametrize("class_count", [2, 3])
-def test_the_graph_model_matches_scikit_learn(class_count):
-    graph = topic_graph()
-    views, nodes = views_of(graph), np.arange(0, 20 * class_count, 4)
-    model = graph_model.GraphModel.fit(views, Labelled(nodes, classes_of(graph)[nodes]))
-    inputs = graph_model._inputs(views, model.mix, slice(None))
-    expected = LogisticRegression(C=10).fit(inputs[nodes], classes_of(graph)[nodes]).predict_proba(inputs)
-    np.testing.assert_allclose(model.probabilities(views, 3)[:, model.classes], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(("hops", "most"), [(1, 50), (2, 50), (3, 6)])

@@ -55,7 +55,7 @@ def sweep(setting: Setting) -> Iterator[Finding]:
     graph, file = setting.prepared(setting.cora), setting.scratch / "sweep.yaml"
     file.write_text(yaml.safe_dump({"grid": _GRID}))
     points = list(itertools.product(*_GRID.values()))
-    shared = ["-k", graph.classes, "--answers", graph.text / "nodes.parquet"]
+    shared = ["-k", graph.classes, "--answers", graph.text / "nodes.parquet", "--budget", "10%"]
 
     def separately(seed: int) -> Figures:
         seconds = 0.0
@@ -76,7 +76,7 @@ def warm(setting: Setting) -> Iterator[Finding]:
     """Into a new folder each time, so that only the cache helps. With a trust above 0, there is an ensemble."""
     graph = setting.prepared(setting.cora)
     model = ["--model", setting.model] if setting.model else []
-    command = ["cluster", graph.text, "-k", graph.classes, "--set=trust=0.3", *model]
+    command = ["cluster", graph.text, "-k", graph.classes, "--set=trust=0.3", "--set=ensemble=trust", *model]
     _run(setting, *command)
     ours, theirs = setting.in_turn(
         lambda _: _run(setting, *command), lambda _: setting.ours("empty_ray:start_and_stop")

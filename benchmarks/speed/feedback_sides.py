@@ -53,7 +53,7 @@ def all_sides(model: str | None, folder: str, repeats: int, nodes: int, single_n
         def ours(asked: np.ndarray) -> np.ndarray:
             reader = LanguageModel(engine, asdict(spec), Store(Path(cache, "answers.sqlite")))
             questioner = Questioner(graph, 1.0, reader, Templates(PROMPT_TEMPLATES), settings, characters, codebook, [])
-            return questioner.ask(asked, beliefs).labels
+            return questioner.ask(asked, beliefs, round_number=1).labels
 
         def papers_way(asked: np.ndarray) -> np.ndarray:
             """The title comes first and must be one of the list, so a reply that is cut off still counts."""
@@ -83,7 +83,7 @@ def all_sides(model: str | None, folder: str, repeats: int, nodes: int, single_n
 
 def _rough_classes(graph: Graph, codebook: Codebook) -> Beliefs:
     """Calibration needs a rough grouping of the nodes. It is a start's, which has seen no label."""
-    views = build_views(graph.adjacency, Featuriser.fit(graph.text, None)[1])
+    views = build_views(graph.adjacency, Featuriser.fit(graph.text, None).features(graph.text, None))
     start = DiffusionStart.fit(views, len(codebook.classes), seed=0)
     return start.beliefs(views, start.weights)
 

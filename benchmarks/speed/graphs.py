@@ -17,6 +17,7 @@ from gclr.clustering.gnn import GraphTensors
 from gclr.clustering.gnn.registry import network_class
 from gclr.graph.graph import undirected
 from gclr.hardware import sparse_device
+from gclr.views.features import Features
 from gclr.views.views import build_views
 
 _EPOCHS = 30
@@ -48,7 +49,7 @@ def our_start(arrays: str, seed: int) -> Figures:
     """With the weighing of the links, which NS4GC does not do."""
     features, links, classes = _read(arrays)
     started = time.perf_counter()
-    views = build_views(links, features)
+    views = build_views(links, Features(features, {}, np.arange(len(features))))
     fitted = DiffusionStart.fit(views, classes.max() + 1, seed)
     clusters = fitted.beliefs(views, fitted.weights).best
     return {"seconds": time.perf_counter() - started, "nmi": normalized_mutual_info_score(classes, clusters)}

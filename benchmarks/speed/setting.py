@@ -93,7 +93,7 @@ def _prepare(source: str, scratch: Path) -> Prepared:
         pq.write_table(pa.table({"src": ids.take(links.row), "dst": ids.take(links.col)}), place / "edges.parquet")
     np.savez(
         prepared.arrays,
-        features=Featuriser.fit(graph.text, vectors)[1],
+        features=Featuriser.fit(graph.text, vectors).features(graph.text, vectors).joined,
         links=np.stack(graph.adjacency.nonzero()).astype(np.int64),
         classes=np.unique(np.array(graph.given_labels), return_inverse=True)[1],
     )

@@ -17,6 +17,7 @@ _SMALLEST_ROUND, _FEWEST_COVERING = 5, 20
 _TRIAL = 40  # nodes, on which a doubted model shows what it can do
 _FEWEST_SCORED, _SCORED_PER_PICK = 30_000, 20
 _FEW_ANSWERS, _RARE_SHARE = 3, 0.2
+_LEARNED_SHARE = 0.1  # of a class with hardly an answer, the prior knows more than what was learned
 _COVER_COLUMNS = 64
 
 # The likeliest classes of these nodes, as things stand.
@@ -98,7 +99,7 @@ def _of_rare_classes(views: Views, fitted: Fitted, nodes: np.ndarray, beliefs: B
         return nodes[:0]
     chances = np.vstack(
         [
-            (beliefs[rows][:, rare] + 1e-6) * model.prior.probabilities(views, nodes[rows])[:, rare]
+            (model.prior.probabilities(views, nodes[rows]) + _LEARNED_SHARE * beliefs[rows])[:, rare]
             for rows in row_blocks(len(nodes), model.class_count)
         ]
     )

@@ -20,8 +20,9 @@ def clusters_meant(labels: np.ndarray, start: Beliefs) -> np.ndarray:
     np.add.at(overlap, (labels, start.best), 1)
     meant = np.zeros_like(overlap, dtype=bool)
     meant[linear_sum_assignment(overlap, maximize=True)] = True
+    are_all_met = len(overlap) > 1 and np.bincount(labels).min() > _FEW_ANSWERS
     spare_labels = np.flatnonzero(~meant.any(1))
-    spare_clusters = np.flatnonzero(~meant.any(0) & overlap.any(0) & (np.bincount(labels).min() > _FEW_ANSWERS))
+    spare_clusters = np.flatnonzero(~meant.any(0) & overlap.any(0) & are_all_met)
     meant[spare_labels, overlap[spare_labels].argmax(1)] = True
     meant[overlap[:, spare_clusters].argmax(0), spare_clusters] = True
     blocks = row_blocks(len(labels), start.class_count)

@@ -54,7 +54,14 @@ class Fit:
         return self.classifier.calibrated(self.scores[rows], prior)
 
 
-def fit_classifier(views: Views, prior: Prior, evidence: Evidence, class_count: int, from_prior: bool = True) -> Fit:
+def fit_classifier(
+    views: Views,
+    prior: Prior,
+    evidence: Evidence,
+    class_count: int,
+    from_prior: bool = True,
+    known_slips: float | None = None,
+) -> Fit:
     """Calibration is conditional on the scores, so it holds however the rows were picked, if not by their labels.
 
     Unless `from_prior`, the prior speaks only for the classes that the evidence never names.
@@ -72,7 +79,10 @@ def fit_classifier(views: Views, prior: Prior, evidence: Evidence, class_count: 
         stray = (parameters - usual) / _HYPERPRIOR_SPREADS
         return -np.log((1 - slips) * of_label + slips * by_chance).sum() + stray @ stray / 2
 
-    best = minimize(log_loss, usual, bounds=[(-3, 3), (-6, 1), (-6, 2)], options={"ftol": 1e-5}).x
+    # Flat scores without slips, and sharp ones with many, can both fit: each is tried as a start.
+    bounds = [(-3, 3), (-6, 1), (-6, 2) if known_slips is None else (logit(known_slips),) * 2]
+    tries = (minimize(log_loss, usual + step, bounds=bounds, options={"ftol": 1e-5}) for step in ((0, 0, 0), (1, 0, 2)))
+    best = min(tries, key=lambda each: each.fun).x
     exponent, softness = np.exp(best[:2]).tolist()
     prior_share = min(regression.kernel.prior_weight, 1) if from_prior else 1.0
     prior_share /= 1 + (len(evidence) / class_count) ** 2
@@ -83,10 +93,13 @@ def fit_classifier(views: Views, prior: Prior, evidence: Evidence, class_count: 
         prior_share = 0.0
     else:
         labelled = evidence.nodes[row_sample(len(evidence), _PRIOR_ROWS)]
-        met, everywhere = (Beliefs.of(prior.probabilities(views, at)) for at in (labelled, row_sample(len(views), _PRIOR_ROWS)))
+        met, everywhere = (
+            Beliefs.of(prior.probabilities(views, at)) for at in (labelled, row_sample(len(views), _PRIOR_ROWS))
+        )
         unseen = (counts == 0) * _avoided(met, everywhere, is_covering=bool(is_answer.any()))
         if not is_answer.any():
-            prior_share = max(prior_share, METHOD.prior_share_beside_doubtful_labels * _picked_for_doubt(met, everywhere))
+            one_sided = max(_picked_for_doubt(met, everywhere), float(unseen[everywhere.best].mean()))
+            prior_share = max(prior_share, METHOD.prior_share_beside_one_sided_labels * one_sided)
     return Fit(Classifier(regression, exponent, softness, float(expit(best[2])), unseen, prior_share), held_out)
 
 

@@ -8,11 +8,11 @@ from scipy.stats import chisquare
 from gclr.evidence.agreement import corroboration
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.classifier import Classifier, Fit, fit_classifier
-from gclr.evidence.prior import EvenPrior, Prior, WordingPrior
+from gclr.evidence.prior import ClusterPrior, EvenPrior, Prior, WordingPrior
 from gclr.evidence.regression import MOST_LANDMARKS
 from gclr.evidence.table import Evidence
 from gclr.evidence.trust import Findings, Predicted, Trust, chosen_trust, conflicts, habit, judge
-from gclr.hardware import one_blas_thread
+from gclr.hardware import on_cpu_if_out_of_memory, one_blas_thread
 from gclr.method import METHOD
 from gclr.views.linalg import row_blocks, row_sample
 from gclr.views.views import LINK_VIEWS, GraphViews, Views
@@ -33,6 +33,7 @@ class Model:
     frequencies: np.ndarray | None = None  # what answers that teach nothing else still tell of the classes' sizes
     ceiling: float = 1.0  # below 1 if what it learned from was itself uncertain
 
+    @on_cpu_if_out_of_memory
     @one_blas_thread()
     def probabilities(self, views: Views, nodes: np.ndarray | slice, by_all: np.ndarray | None = None) -> np.ndarray:
         """[nodes, classes]. `by_all` stands in for that classifier's probabilities."""
@@ -107,6 +108,7 @@ class Fitted:
         beliefs.put(nodes, posterior, labels if self.trust.stands else None)
 
 
+@on_cpu_if_out_of_memory
 @one_blas_thread()
 def fit(
     views: Views,
@@ -127,7 +129,9 @@ def fit(
     of_all = fit_classifier(views, prior, both, class_count, from_prior=not prior_saw_answers)
     model = replace(model, by_all=of_all.classifier)
     if set_trust is not None:
-        return Fitted(replace(model, weight=set_trust), evidence, chosen_trust(set_trust, of_all.classifier.slips), of_all)
+        return Fitted(
+            replace(model, weight=set_trust), evidence, chosen_trust(set_trust, of_all.classifier.slips), of_all
+        )
 
     def predicted(fit: Fit, part: Evidence, first_row: int = 0) -> Predicted:
         rows = row_sample(len(part), _JUDGED_CELLS // class_count)
@@ -141,12 +145,18 @@ def fit(
         predicted(of_all, answers),
         rounds == rounds.min(),
         of_all.classifier.slips,
-        habit(of_all.classifier.regression.kernel, views.link_weight * _corroboration(views, replace(model, weight=1.0))),
+        habit(
+            of_all.classifier.regression.kernel, views.link_weight * _corroboration(views, replace(model, weight=1.0))
+        ),
+        isinstance(prior, ClusterPrior),
         conflicts(views, evidence),
         (predicted(of_all, given, len(answers)), predicted(of_given, given)) if of_given else None,
         isinstance(prior, EvenPrior) and not len(given),
     )
     trust = judge(found, is_doubted)
+    if not trust.stands and trust.weight >= 0.5 and trust.slips < 1:  # shown to slip, which it could only suspect
+        of_all = fit_classifier(views, prior, both, class_count, not prior_saw_answers, trust.slips)
+        model = replace(model, by_all=of_all.classifier)
     frequencies = _frequencies(answers.labels, class_count) if trust.stands and trust.weight < 0.5 else None
     return Fitted(replace(model, weight=trust.weight, frequencies=frequencies), evidence, trust, of_all)
 

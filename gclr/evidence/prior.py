@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
-from gclr.evidence.agreement import corroboration
 
+from gclr.evidence.agreement import corroboration
 from gclr.method import METHOD
 from gclr.views.clusters import closeness, find_centres
 from gclr.views.views import GraphViews, Views

@@ -13,7 +13,7 @@ from gclr.views.diffusion import most_similar
 from gclr.views.linalg import row_sample
 from gclr.views.views import Views
 
-_NEGLIGIBLE = 0.02
+_NEGLIGIBLE, _LITTLE = 0.02, 0.1
 _SEARCHED_FOR_TWINS = 20_000
 _SAME_VECTOR = 0.999
 _CONFLICT_QUANTILE = 0.01
@@ -36,11 +36,24 @@ class Predicted:
 
     labels: np.ndarray
     guesses: np.ndarray
+    confidence: np.ndarray
     of_label: np.ndarray  # the probability of the row's own label
 
     @classmethod
     def of(cls, labels: np.ndarray, probabilities: np.ndarray) -> "Predicted":
-        return cls(labels, probabilities.argmax(1), probabilities[np.arange(len(labels)), labels])
+        return cls(labels, probabilities.argmax(1), probabilities.max(1), probabilities[np.arange(len(labels)), labels])
+
+    @property
+    def clearest(self) -> np.ndarray:
+        """The rows that are predicted most surely."""
+        return np.argsort(-self.confidence, kind="stable")[: -(-len(self.labels) // 3)]
+
+    @property
+    def most_slips(self) -> float:
+        """A slip strikes a clear row as often as any other, so the errors there bound them."""
+        rows, shares = self.clearest, np.bincount(self.labels, minlength=self.guesses.max() + 1) / len(self.labels)
+        by_chance = max(1 - shares[self.guesses[rows]].mean(), 0.01)
+        return float(min((self.labels != self.guesses)[rows].mean() / by_chance, 1))
 
     def log_likelihood(self, slips: float, by_chance: np.ndarray | float) -> float:
         return float(np.log((1 - slips) * self.of_label + slips * by_chance).sum())
@@ -55,6 +68,7 @@ class Findings:
     is_first_round: np.ndarray  # of those answers; later ones were picked for being hard
     slips: float
     habit: float
+    classes_are_the_start: bool
     conflicts: tuple[float, float]  # see `conflicts`
     given: tuple[Predicted, Predicted] | None  # the given labels, predicted with the answers and without
     are_all_there_is: bool  # no wording, start or given label could take their place
@@ -70,16 +84,18 @@ def judge(found: Findings, is_doubted: bool) -> Trust:
     labels = found.answers.labels
     predictability, _ = kappa(labels, found.answers.guesses)
     if found.are_all_there_is:
-        return Trust(1.0, "The answers were all there was to go by, and were followed.", True, found.slips, predictability)
+        return Trust(
+            1.0, "The answers were all there was to go by, and were followed.", True, found.slips, predictability
+        )
     teaches, earned = _chance_of_teaching(found), _chance_of_being_capable(found) if is_doubted else 1.0
     against = _nats_against(*found.given, found.class_count) if found.given else 0.0
-    weight = _after(teaches * earned * (1 - found.habit), against)
+    weight = _after(teaches * earned * (1 - found.habit) * _steadiness(found), against)
 
     # Conflicts count only as far as the answers look noisy too: texts that are nearly the same may differ in the one
     # word that matters, and given labels may be corrections of just the wrong answers.
     certain, likely = found.conflicts
-    conflicting = min(max(certain, likely), found.slips) if teaches > 0.5 else certain
-    slips, stands, useless = found.slips, False, weight == 0
+    conflicting = min(max(certain, likely), found.answers.most_slips) if teaches > 0.5 else certain
+    slips, stands, useless = found.slips, False, weight < _LITTLE
     if against > 0 and _after(earned * (1 - found.habit), against) < 0.5:
         slips, verdict = 1 - weight, "The given labels were predicted better without the answers, which were overruled."
     elif earned < 0.5 and weight < 0.5:
@@ -88,7 +104,7 @@ def judge(found: Findings, is_doubted: bool) -> Trust:
             "This model is known to be weak, and its answers did not show otherwise, so they had little or no say."
         )
     elif conflicting > METHOD.tolerated_conflicts:
-        slips = max(slips, conflicting) if teaches > 0.5 else 1.0
+        slips = min(found.answers.most_slips, 0.9) if teaches > 0.5 else 1.0
         verdict = (
             "The answers often contradict each other on near-identical texts, or the given labels, so each was "
             "weighed against what the other nodes suggest."
@@ -96,7 +112,7 @@ def judge(found: Findings, is_doubted: bool) -> Trust:
     else:
         stands, verdict = True, _verdict_on_standing(teaches, found.habit)
         telling = len(labels) if _is_stuck(found) else len(labels) - np.bincount(labels).max()
-        useless = teaches < 0.1 and telling >= max(_FEWEST_TO_GIVE_UP, _PER_CLASS_TO_GIVE_UP * found.class_count)
+        useless = teaches < _LITTLE and telling >= max(_FEWEST_TO_GIVE_UP, _PER_CLASS_TO_GIVE_UP * found.class_count)
     return Trust(weight, verdict, stands, slips, predictability, bool(useless))
 
 
@@ -104,9 +120,9 @@ def habit(kernel: Kernel, corroboration: float) -> float:
     """From 0 to 1. Where the classes are known to be the links' communities, a right answer shows in a node's far
     neighbourhood. What only the texts predict is then the reader's habit: the one steady error that can be seen.
     """
-    weights = {name: weight for name, weight in kernel.view_weights.items() if name != "near_links"}
-    by_links = (weights.get("far_links", 0) + weights.get("coarse", 0)) / max(sum(weights.values()), 1e-9)
-    return corroboration * max(1 - 2 * by_links, 0)
+    signs = {"far_links": -1, "coarse": -1, "near_links": 0}
+    by_text_alone = sum(signs.get(name, 1) * weight for name, weight in kernel.view_weights.items())
+    return corroboration * float(np.interp(by_text_alone, METHOD.habit_variances, (0, 1)))
 
 
 def conflicts(views: Views, evidence: Evidence) -> tuple[float, float]:
@@ -159,6 +175,14 @@ def _chance_of_teaching(found: Findings) -> float:
     # Answers that nearly all name different classes cannot predict each other, however right they are.
     testable = (others > 0).mean() if others.max() < len(labels) - 1 else 0.0
     return float(expit(gain - METHOD.nats_to_teach * (2 * testable - 1)))
+
+
+def _steadiness(found: Findings) -> float:
+    """Slips average out. Answers that waver between rival classes even in the clearest places do not, and there
+    the start, which drew the classes, should break the tie.
+    """
+    wavering = 1 - found.answers.confidence[found.answers.clearest].mean()
+    return 1 - found.classes_are_the_start * float(min(wavering / METHOD.wavering_to_ignore, 1)) ** 3
 
 
 def _is_stuck(found: Findings) -> bool:

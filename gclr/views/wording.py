@@ -76,7 +76,9 @@ class Wording:
             for scale, part, offset in zip(scales, parts, offsets, strict=True)
         )
         by_encoder = None if by_encoder is None else scales[1] * by_encoder
-        return replace(raw, wording=cls(words, used, scales[0] * raw.wording.by_words, by_encoder, np.asarray(usual, np.float32)))
+        return replace(
+            raw, wording=cls(words, used, scales[0] * raw.wording.by_words, by_encoder, np.asarray(usual, np.float32))
+        )
 
     def of(self, texts: Texts, embedding: np.ndarray | None) -> Likeness:
         if not len(self.used_words):

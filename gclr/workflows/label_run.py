@@ -220,9 +220,7 @@ class LabelRun:
                 raise GclrError(problem)
             note(f"{problem} They were left out.")
         if len(asking.replies) and (unseen := never_offered(asking.replies, self.class_count)):
-            note(
-                f"Classes on no node's shortlist: {len(unseen):,}, such as {self.codebook.names[unseen[0]]!r}."
-            )
+            note(f"Classes on no node's shortlist: {len(unseen):,}, such as {self.codebook.names[unseen[0]]!r}.")
         if isinstance(self.prior, EvenPrior) and not len(self.given) and not len(asked.answered()):
             raise GclrError(
                 "There is nothing to label by: no answers, no given labels, and no word of the codebook is in the "

@@ -50,7 +50,10 @@ def answer_nodes(
 ) -> Usage:
     """A model that fails on most rows ends the run as soon as that is plain."""
     usage, done, failed, last_error = Usage(), answered_before, 0, None
-    batches = [nodes[first : first + pool.prompts_per_call] for first in range(0, len(nodes), pool.prompts_per_call)]
+    size = pool.prompts_per_call
+    if isinstance(pool, SharedPool) and len(nodes) < budget and len(nodes) <= size * pool.open_calls:
+        size *= pool.open_calls  # a small round is over sooner than a stream has started
+    batches = [nodes[first : first + size] for first in range(0, len(nodes), size)]
     with closing(_reports(batches, questions, answerer, pool)) as reports:
         for report in reports:
             usage += Usage(**report["usage"])

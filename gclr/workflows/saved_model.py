@@ -67,7 +67,9 @@ def read_space(folder: Location) -> Space | None:
         raise GclrError(f"Cannot read {folder / MODEL}: {first_line(error)}") from error
     if _OUTLINE not in tensors:
         return _of_format_1(tensors) if "nodes/features" in tensors else None
-    outline = json.loads(tensors[_OUTLINE].tobytes(), object_hook=lambda each: tensors.get(each.get("tensor", ""), each))
+    outline = json.loads(
+        tensors[_OUTLINE].tobytes(), object_hook=lambda each: tensors.get(each.get("tensor", ""), each)
+    )
     space = pydantic.TypeAdapter(Space).validate_python(outline)
     return replace(space, points=space.points.astype(np.float32))
 
