@@ -76,7 +76,7 @@ def test_the_fitted_kernel_is_likelier_than_those_around_it(planted):
 
     def likelihood(kernel):
         matrix = covariance(kernel, rows, rows) + kernel.noise[1] * np.eye(400)
-        return multivariate_normal(cov=matrix / 4).logpdf(targets.T - 0.25).sum()
+        return multivariate_normal(cov=matrix * 3 / 16).logpdf(targets.T - 0.25).sum()
 
     for factor in (0.5, 2):
         scaled = {name: factor * weight for name, weight in best.view_weights.items()}

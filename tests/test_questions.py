@@ -56,7 +56,7 @@ def questioner(folder, engine, **chosen):
 def test_a_good_reader_is_understood(tmp_path, prompt, reason):
     engine = ScriptedEngine(good_reader, lambda _: {"reasoning": "Because of its words."})
     asker = questioner(tmp_path, engine, prompt=prompt, reason=reason, about="These are hobby notes.")
-    assert asker.ask(NODES, PROBABILITIES).labels.tolist() == CLUSTERS[NODES].tolist()
+    assert asker.ask(NODES, PROBABILITIES, 1).labels.tolist() == CLUSTERS[NODES].tolist()
     assert asker.model.usage.calls + asker.model.usage.cached == len(NODES) * calls_per_node(asker.settings)
     assert all(request.prompt.message.startswith("These are hobby notes.") for request in engine.requests)
     openings = [request.prompt.reply_opening for request in engine.requests if isinstance(request, Choose)]
@@ -65,39 +65,39 @@ def test_a_good_reader_is_understood(tmp_path, prompt, reason):
 
 def test_a_liking_for_the_first_sample_cancels_out(tmp_path):
     engine = ScriptedEngine(lambda request: np.multiply(good_reader(request), [20, 1, 1]))
-    answers = questioner(tmp_path, engine, prompt="triplet").ask(NODES, PROBABILITIES)
+    answers = questioner(tmp_path, engine, prompt="triplet").ask(NODES, PROBABILITIES, 1)
     assert answers.labels.tolist() == CLUSTERS[NODES].tolist() == CLUSTERS[answers.pairs[:, 0]].tolist()
 
 
 @pytest.mark.parametrize("prompt", ["concepts", "incontext", "triplet"])
 def test_abstaining_is_no_answer(tmp_path, prompt):
     engine = ScriptedEngine(lambda request: [1] * (len(request.options) - 1) + [99])
-    assert len(questioner(tmp_path, engine, prompt=prompt).ask(NODES, PROBABILITIES).given()) == 0
-    assert len(questioner(tmp_path, engine, prompt=prompt, abstain=False).ask(NODES, PROBABILITIES).given()) == 12
+    assert len(questioner(tmp_path, engine, prompt=prompt).ask(NODES, PROBABILITIES, 1).answered()) == 0
+    assert len(questioner(tmp_path, engine, prompt=prompt, abstain=False).ask(NODES, PROBABILITIES, 1).answered()) == 12
 
 
 def test_the_prior_is_removed_and_then_kept_for_later_batches(tmp_path):
     engine = ScriptedEngine(lambda request: np.multiply(good_reader(request), [12, 1, 1, 0.1]))
-    assert set(questioner(tmp_path, engine, calibrate=False).ask(NODES, PROBABILITIES).labels) == {0}
+    assert set(questioner(tmp_path, engine, calibrate=False).ask(NODES, PROBABILITIES, 1).labels) == {0}
     asker = questioner(tmp_path, engine)
-    together = asker.ask(NODES, PROBABILITIES)
+    together = asker.ask(NODES, PROBABILITIES, 1)
     assert together.labels.tolist() == CLUSTERS[NODES].tolist()
-    assert asker.ask(NODES[-1:], PROBABILITIES).confidence[0] == together.confidence[-1]
+    assert asker.ask(NODES[-1:], PROBABILITIES, 1).confidence[0] == together.confidence[-1]
 
 
 def test_many_clusters_are_shortlisted(tmp_path, monkeypatch):
     monkeypatch.setitem(questions._SHORTLIST, "concepts", 2)
     engine = ScriptedEngine(good_reader)
-    answers = questioner(tmp_path, engine, abstain=False).ask(NODES, PROBABILITIES)
+    answers = questioner(tmp_path, engine, abstain=False).ask(NODES, PROBABILITIES, 1)
     assert {len(request.options) for request in engine.requests} == {2}
     assert answers.labels.tolist() == CLUSTERS[NODES].tolist()
 
 
 def test_a_few_failures_are_skipped_but_many_stop_the_run(tmp_path):
     flaky = ScriptedEngine(lambda request: None if topics_read(request)[-1] == "baking" else good_reader(request))
-    assert set(questioner(tmp_path, flaky).ask(NODES, PROBABILITIES).labels) == {0, -1, 2}
+    assert set(questioner(tmp_path, flaky).ask(NODES, PROBABILITIES, 1).labels) == {0, -1, 2}
     with pytest.raises(GclrError, match="failed on 12 of 12 questions: scripted failure"):
-        questioner(tmp_path / "other", ScriptedEngine(lambda _: None)).ask(NODES, PROBABILITIES)
+        questioner(tmp_path / "other", ScriptedEngine(lambda _: None)).ask(NODES, PROBABILITIES, 1)
 
 
 def test_keywords_are_distinctive_and_skip_boilerplate():

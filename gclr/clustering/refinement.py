@@ -17,7 +17,7 @@ from gclr.evidence.model import Fitted, fit
 from gclr.evidence.prior import ClusterPrior
 from gclr.evidence.table import Evidence
 from gclr.evidence.trust import Trust
-from gclr.feedback.ensemble import Member, plan_members
+from gclr.feedback.ensemble import Member, plan_members, tuning_trust
 from gclr.feedback.finetune import KEPT_CLUSTERS, Lesson, Start, Weights
 from gclr.settings import ClusterSettings
 from gclr.views.linalg import row_blocks, row_sample
@@ -99,8 +99,11 @@ class Refinement:
             self.answers = self.answers.then(source.ask(nodes, self.beliefs, number))
         self.fitted = self.fit(self.settings.trust)
         self.rounds.end_round(self.fitted)
-        if self.settings.fine_tunes and len(self.answers.answered()):
-            self.members = plan_members(self.settings, self.fitted.trust.weight * (1 - self.fitted.trust.slips / 2))
+        if self.settings.fine_tunes and self.fitted.of_all:
+            trust, noise = self.fitted.trust.weight, self.fitted.of_all.classifier.regression.kernel.noise[1]
+            self.members = plan_members(
+                self.settings, tuning_trust(trust, noise) if self.settings.trust is None else trust
+            )
         self.learn([])
 
     def fit(self, set_trust: float | None) -> Fitted:

@@ -100,6 +100,7 @@ def fit_classifier(
         if not is_answer.any():
             one_sided = max(_picked_for_doubt(met, everywhere), float(unseen[everywhere.best].mean()))
             prior_share = max(prior_share, METHOD.prior_share_beside_one_sided_labels * one_sided)
+            exponent = min(exponent, exponent ** (1 - one_sided))  # nor can they vouch for the rest being surer
     return Fit(Classifier(regression, exponent, softness, float(expit(best[2])), unseen, prior_share), held_out)
 
 

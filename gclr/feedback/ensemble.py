@@ -7,6 +7,7 @@ import numpy as np
 from gclr.settings import ClusterSettings
 
 _SPREAD = 1.5  # the outermost members weigh the start this many times more, and less, than the middle one
+_LEAST_TRUST, _MOST_TRUST = 0.15, 0.88  # less is not worth training for; even right answers gain by some pseudo-labels
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,12 @@ class Member:
     llm_percentile: float
     gnn_percentile: float
     seed: int
+
+
+def tuning_trust(trust: float, noise: float) -> float:
+    """From the evidence model's. A network learns noisy answers by heart, where the regression allows for them."""
+    left = _MOST_TRUST * (trust - noise)
+    return left if left > _LEAST_TRUST else 0.0
 
 
 def plan_members(settings: ClusterSettings, trust: float) -> list[Member]:
