@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gclr.views.clusters import best_kmeans, nearest_centres, sharpened
+from gclr.asking.answer_table import AnswerTable, numbered
+from gclr.settings import MAX_CLUSTERS
+from gclr.views.clusters import best_kmeans, find_centres, nearest_centres, sharpened
 from gclr.views.partitions import modularity
 from gclr.views.views import GraphViews
 
@@ -41,3 +43,10 @@ def rank_cluster_counts(views: GraphViews) -> list[Candidate]:
     chosen = next(each for each in candidates if each.modularity >= best - (1 - _NEARLY_BEST) * abs(best))
     others = sorted((each for each in candidates if each != chosen), key=lambda each: -each.modularity)
     return [chosen, *others[:_RUNNERS_UP]]
+
+
+def count_for_table(views: GraphViews, table: AnswerTable, own_count: int) -> int:
+    """A cluster for each of the table's labels, and those of the graph's own that it never reaches."""
+    clusters = nearest_centres(views, find_centres(views, own_count, seed=0))
+    labels, unreached = numbered(list(table.labels.values()))[1], np.setdiff1d(clusters, clusters[table.candidates])
+    return int(np.clip(len(labels) + len(unreached), 2, min(MAX_CLUSTERS, len(views))))

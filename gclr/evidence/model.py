@@ -8,10 +8,11 @@ from scipy.stats import chisquare
 from gclr.evidence.agreement import corroboration
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.classifier import Classifier, Fit, fit_classifier
+from gclr.evidence.conflicts import conflicts
 from gclr.evidence.prior import ClusterPrior, EvenPrior, Prior, WordingPrior
 from gclr.evidence.regression import MOST_LANDMARKS
 from gclr.evidence.table import Evidence
-from gclr.evidence.trust import Findings, Predicted, Trust, chosen_trust, conflicts, habit, judge
+from gclr.evidence.trust import Findings, Predicted, Trust, chosen_trust, habit, judge
 from gclr.hardware import on_cpu_if_out_of_memory, one_blas_thread
 from gclr.method import METHOD
 from gclr.views.linalg import row_blocks, row_sample

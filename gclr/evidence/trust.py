@@ -3,20 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaincinv, expit, logit, ndtr
+from scipy.special import expit, logit, ndtr
 
 from gclr.evidence.agreement import kappa
 from gclr.evidence.kernel import Kernel
-from gclr.evidence.table import CHECK, Evidence
 from gclr.method import METHOD
-from gclr.views.diffusion import most_similar
-from gclr.views.linalg import row_sample
-from gclr.views.views import Views
 
 _NEGLIGIBLE, _LITTLE = 0.02, 0.1
-_SEARCHED_FOR_TWINS = 20_000
-_SAME_VECTOR = 0.999
-_CONFLICT_QUANTILE = 0.01
 _FEWEST_TO_GIVE_UP, _PER_CLASS_TO_GIVE_UP = 60, 3
 
 
@@ -69,7 +62,7 @@ class Findings:
     slips: float
     habit: float
     classes_are_the_start: bool
-    conflicts: tuple[float, float]  # see `conflicts`
+    conflicts: tuple[float, float]  # certain ones, and likely ones
     given: tuple[Predicted, Predicted] | None  # the given labels, predicted with the answers and without
     are_all_there_is: bool  # no wording, start or given label could take their place
 
@@ -110,7 +103,7 @@ def judge(found: Findings, is_doubted: bool) -> Trust:
             "weighed against what the other nodes suggest."
         )
     else:
-        stands, verdict = True, _verdict_on_standing(teaches, found.habit)
+        stands, verdict = True, _verdict_on_standing(teaches, found.habit, weight)
         telling = len(labels) if _is_stuck(found) else len(labels) - np.bincount(labels).max()
         useless = teaches < _LITTLE and telling >= max(_FEWEST_TO_GIVE_UP, _PER_CLASS_TO_GIVE_UP * found.class_count)
     return Trust(weight, verdict, stands, slips, predictability, bool(useless))
@@ -123,35 +116,6 @@ def habit(kernel: Kernel, corroboration: float) -> float:
     signs = {"far_links": -1, "coarse": -1, "near_links": 0}
     by_text_alone = sum(signs.get(name, 1) * weight for name, weight in kernel.view_weights.items())
     return corroboration * float(np.interp(by_text_alone, METHOD.habit_variances, (0, 1)))
-
-
-def conflicts(views: Views, evidence: Evidence) -> tuple[float, float]:
-    """How often the answers contradict themselves or the given labels: a lower bound, as a share of what chance gives.
-
-    The first is on identical texts and given labels, the second on near-identical texts.
-    """
-    answers = evidence.answered()
-    by_chance = max(1 - ((np.bincount(answers.labels) / len(answers)) ** 2).sum(), 0.01)
-
-    def bound(differs: np.ndarray) -> float:
-        count = int(differs.sum())
-        return (
-            min(float(betaincinv(count, len(differs) - count + 1, _CONFLICT_QUANTILE)) / by_chance, 1) if count else 0
-        )
-
-    checks = evidence.where(evidence.rounds == CHECK)
-    with_given = bound(checks.labels != evidence.given().column(len(views))[checks.nodes])
-    answers = answers.where(row_sample(len(answers), _SEARCHED_FOR_TWINS))
-    if len(answers) < 2:
-        return with_given, 0.0
-    own = views.own.of_rows(answers.nodes)
-    first, second = np.unique(np.sort(most_similar(own.joined, own.joined, 2), axis=1), axis=0).T
-    cosines = np.min(
-        [(view[first].astype(np.float32) * view[second]).sum(1) for view in (own.joined, *own.kinds.values())], 0
-    )
-    differs = answers.labels[first] != answers.labels[second]
-    identical = (cosines > _SAME_VECTOR) & (own.text_hashes[first] == own.text_hashes[second])
-    return max(with_given, bound(differs[identical])), bound(differs[cosines > METHOD.twin_cosine])
 
 
 def _after(belief: float, nats_against: float) -> float:
@@ -201,7 +165,7 @@ def _nats_against(with_answers: Predicted, without: Predicted, class_count: int)
     return nats if kappa(without.labels, without.guesses)[0] >= METHOD.least_judge_kappa else min(nats, 0.0)
 
 
-def _verdict_on_standing(teaches: float, habit: float) -> str:
+def _verdict_on_standing(teaches: float, habit: float, weight: float) -> str:
     if teaches < 0.5:
         return "The answers stand for their own nodes, but taught nothing about the others."
     if habit > 0.3:
@@ -209,4 +173,6 @@ def _verdict_on_standing(teaches: float, habit: float) -> str:
             "The answers stand for their own nodes. They follow the wording where the classes follow the links, so "
             "they had less say about the others."
         )
+    if weight < 0.5:
+        return "The answers stand for their own nodes, but were too unsteady to have much say about the others."
     return "The answers stand for their own nodes, and were followed for the others."

@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from gclr.asking.answer_table import AnswerTable, numbered, read_answer_table
-from gclr.clustering.cluster_count import Candidate, rank_cluster_counts
+from gclr.asking.answer_table import AnswerTable, read_answer_table
+from gclr.clustering.cluster_count import Candidate, count_for_table, rank_cluster_counts
 from gclr.clustering.diffusion_start import DiffusionStart
 from gclr.clustering.gnn.registry import network_class
 from gclr.clustering.gnn.start import GnnStart
@@ -25,10 +25,9 @@ from gclr.progress import Progress
 from gclr.runtime.encoder_stream import encode_texts
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.runtime.trials import Outcome, results_of
-from gclr.settings import MAX_CLUSTERS, ClusterSettings, RunSettings
+from gclr.settings import ClusterSettings, RunSettings
 from gclr.storage import Location, locate
 from gclr.store import open_store
-from gclr.views.clusters import find_centres, nearest_centres
 from gclr.views.features import Features, Featuriser
 from gclr.views.language import ENGLISH, common_language
 from gclr.views.linalg import row_sample
@@ -161,20 +160,11 @@ class Workbench:
             return featuriser, featuriser.features(texts, vectors)
 
     def _k(self, settings: ClusterSettings) -> int:
-        """With a table of answers: a cluster for each of its labels, and those of the graph that it never reaches."""
         if settings.k or settings.answers is None:
             return settings.k or self.cluster_counts(settings)[0].k
         if (key := (*_views_key(settings), settings.answers)) not in self._table_counts:
-            table, views, chosen = (
-                self.answer_table(settings.answers),
-                self.views(settings),
-                self.cluster_counts(settings)[0].k,
-            )
-            clusters = nearest_centres(views, find_centres(views, chosen, seed=0))
-            count = len(numbered(list(table.labels.values()))[1]) + len(
-                np.setdiff1d(clusters, clusters[table.candidates])
-            )
-            self._table_counts[key] = int(np.clip(count, 2, min(MAX_CLUSTERS, len(views))))
+            table, own_count = self.answer_table(settings.answers), self.cluster_counts(settings)[0].k
+            self._table_counts[key] = count_for_table(self.views(settings), table, own_count)
         return self._table_counts[key]
 
     def _start_key(self, settings: ClusterSettings) -> tuple[Any, ...]:
