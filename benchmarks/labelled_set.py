@@ -47,13 +47,13 @@ class LabelledSet:
         run.table = None if said is None else _table(said)
         with tempfile.TemporaryDirectory() as work:
             asking = run.ask(Path(work, "answers"))
-        return label_output.collect(run, asking, run.decide(asking), None).assignments
+        return label_output.collect(run, asking, run.decide(asking)).assignments.to_pandas()
 
     def cluster(self, seed: int, said: np.ndarray | None = None, **chosen: Any) -> pd.DataFrame:
         run = ClusterRun(self.bench, ClusterSettings(k=len(self.names), model="none", seed=seed, **chosen))
         run.table = None if said is None else _table(said)
         refine(run)
-        return cluster_output.collect(run, None).assignments
+        return cluster_output.collect(run).assignments.to_pandas()
 
 
 @contextmanager

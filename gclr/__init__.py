@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from gclr.errors import GclrError
+from gclr.errors import AnswersNeeded, GclrError, GclrWarning
 
 if TYPE_CHECKING:
     from gclr.workflows.assign import assign
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from gclr.workflows.sweep import sweep
 
 __all__ = [
+    "AnswersNeeded",
     "GclrError",
+    "GclrWarning",
     "assign",
     "cluster",
     "correct",
@@ -32,6 +34,10 @@ __all__ = [
     "sweep",
 ]
 _SHARED_MODULES = {"merge": "class_edits", "rename": "class_edits", "split": "class_edits", "correct": "review"}
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

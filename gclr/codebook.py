@@ -37,9 +37,9 @@ def spoken(name: str) -> str:
     return " ".join(name.replace("_", " ").lower().split()) or name
 
 
-def read_codebook(source: str | Location | list[Any]) -> Codebook:
+def read_codebook(source: str | Location | list[Any], origin: str = "The list of classes") -> Codebook:
     """From a file or a list of classes. A file's values are read as text: a class may be called No, 007 or 1.10."""
-    path = "The list of classes" if isinstance(source, list) else source
+    path = origin if isinstance(source, list) else source
     entries = source if isinstance(source, list) else read_yaml(source, yaml.BaseLoader).get("classes")
     if not isinstance(entries, list) or not entries:
         raise GclrError(f"{path} is no codebook: it needs `classes:`, a list of `name` and `description`.")
@@ -54,4 +54,4 @@ def read_codebook(source: str | Location | list[Any]) -> Codebook:
 def _entry(written: Any) -> dict[str, Any]:
     fields = written if isinstance(written, dict) else {"name": written}
     given = {key: value for key, value in fields.items() if key == "name" or value not in ("null", "~")}
-    return {key: value.strip() if isinstance(value, str) else value for key, value in given.items()}
+    return {key: str(value).strip() if isinstance(value, str | int) else value for key, value in given.items()}

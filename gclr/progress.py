@@ -1,9 +1,12 @@
-"""How a run tells its caller what it is doing. This base class times the stages and shows nothing."""
+"""How a run tells its caller what it is doing. This base class times the stages and shows only warnings."""
 
 import time
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from gclr.errors import GclrWarning
 
 
 class Progress:
@@ -31,3 +34,7 @@ class Progress:
 
     def note(self, message: str) -> None:
         """Something that the user should read."""
+
+    def warn(self, message: str) -> None:
+        """Something that was passed over or assumed, which no caller should miss."""
+        warnings.warn(message, GclrWarning, stacklevel=2)

@@ -16,13 +16,15 @@ from typing import Any, BinaryIO
 import filelock
 
 from gclr.bucket_lock import BucketLock
+from gclr.damage import is_cut_short
 from gclr.errors import GclrError
 from gclr.method import METHOD
 from gclr.progress import Progress
-from gclr.storage import BucketPath, Location, files_in, remove_folder
+from gclr.storage import BucketPath, Location, files_in, remove_folder, write_whole
 
 FORMAT_VERSION = 2
 SUMMARY = "summary.json"
+PICKS = "picks"  # in the work folder: the nodes of each round
 _PACKAGES = ("gclr", "ray", "torch", "torch-geometric", "transformers", "sentence-transformers", "scikit-learn", "vllm")
 _CHUNK_BYTES = 8 * 2**20
 _STATE = ".gclr"  # holds the manifest, the lock and files on their way in
@@ -93,6 +95,29 @@ class RunFolder:
         finished = manifest["fingerprint"] == self.fingerprint and (self.path / SUMMARY).exists()
         return manifest["work"] == self.fingerprint and not (finished and self._overwrite) and self._has_work()
 
+    @property
+    def own_files(self) -> list[str]:
+        """Of the run that last finished here, as far as they are still there."""
+        return [name for name in self._manifest()["files"] if "/" not in name and (self.path / name).is_file()]
+
+    def damaged_files(self) -> list[str]:
+        changed = [name for name in self.own_files if not self._is_ours(name)]
+        return [name for name in changed if is_cut_short(name, (self.path / name).read_bytes())]
+
+    def set_aside(self, name: str, reason: str) -> Location:
+        """Make way for a new file of this name, and keep the present one."""
+        content, (stem, _, ending) = (self.path / name).read_bytes(), name.partition(".")
+        kept = self.path / f"{stem}.{reason}-{hashlib.sha256(content).hexdigest()[:8]}.{ending}"
+        write_whole(kept, content)
+        (self.path / name).unlink()
+        return kept
+
+    def copy_to(self, target: Location) -> None:
+        """The run that last finished here, which then opens there as it did here."""
+        for name in self.own_files:
+            write_whole(target / name, (self.path / name).read_bytes())
+        write_whole(target / _STATE / self._manifest_path.name, json_bytes(self._manifest() | {"work": None}))
+
     def users_files(self) -> list[str]:
         """Files under our names that the user edited or put there."""
         return [name for name in self._file_names if self._is_users(name)]
@@ -125,7 +150,7 @@ class RunFolder:
             self._save_manifest(manifest | {"fingerprint": self.fingerprint, "files": both, "staged": list(incoming)})
             self._publish_staged()
         except OSError as error:
-            raise GclrError(f"Cannot write to {self.path}: {error.strerror}.") from error
+            raise GclrError(f"Cannot write to {self.path}: {error.strerror or error}.") from error
         self._overwrite = False
         if kept and progress:
             progress.note(f"Left as you edited it: {', '.join(kept)}.")
@@ -167,7 +192,7 @@ class RunFolder:
             raise GclrError(f"{self.path} is a file; --out takes a folder.")
         if self.is_same_run or not self.path.exists():
             return
-        if in_the_way := self.users_files():
+        if in_the_way := [name for name in self.users_files() if name not in self.damaged_files()]:
             raise self._in_the_way(in_the_way[0])
         if self._overwrite or self.is_resumed:
             return
@@ -187,7 +212,8 @@ class RunFolder:
             )
 
     def _has_work(self) -> bool:
-        return bool(files_in(self._work, ""))
+        """Picks cost nothing, so a run that got no further does not claim the folder."""
+        return any(not each.name.startswith(PICKS) for each in files_in(self._work, ""))
 
     def _in_the_way(self, name: str) -> GclrError:
         return GclrError(

@@ -130,8 +130,11 @@ def write_whole(location: Location, content: bytes) -> None:
             file.write(content)
     else:
         partial = location.with_name(f".{uuid.uuid4().hex}.partial")
-        partial.write_bytes(content)
-        partial.replace(location)
+        try:
+            partial.write_bytes(content)
+            partial.replace(location)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def check_new_file(file: str | Path, overwrite: bool) -> None:
@@ -159,6 +162,16 @@ def read_parquet(location: Location) -> "pa.Table":
     import pyarrow.parquet as pq
 
     return pq.ParquetFile(io.BytesIO(location.read_bytes())).read()
+
+
+def read_part(location: Location) -> "pa.Table | None":
+    """Of work that can be done again. None if a crash or a full disk left it unreadable."""
+    import pyarrow as pa
+
+    try:
+        return read_parquet(location)
+    except pa.ArrowInvalid:
+        return None
 
 
 def files_in(folder: Location, ending: str) -> list[Location]:

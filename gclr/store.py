@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from gclr.errors import GclrError
-from gclr.storage import BucketPath, Location, files_in, parquet_bytes, read_parquet, write_whole
+from gclr.storage import BucketPath, Location, files_in, parquet_bytes, read_part, write_whole
 
 _KEYS_PER_QUERY = 500
 _DOWNLOADS_AT_ONCE = 32
@@ -65,6 +65,8 @@ class Store:
     def _open(self) -> Iterator[sqlite3.Connection]:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            if not self._path.exists():
+                self._path.touch(mode=0o600)
             with closing(sqlite3.connect(self._path, timeout=60)) as database, database:
                 database.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
                 yield database
@@ -127,4 +129,4 @@ class Mirrored:
 
 
 def _entries_of(file: Location) -> dict[str, bytes]:
-    return dict(zip(*read_parquet(file).to_pydict().values(), strict=True))
+    return dict(zip(*part.to_pydict().values(), strict=True)) if (part := read_part(file)) else {}

@@ -8,8 +8,11 @@ import pyarrow as pa
 
 from gclr.codebook import spoken
 from gclr.errors import GclrError
-from gclr.graph.columns import Column, label_column, pick_columns, rows_of, text_column
-from gclr.graph.tables import read_table
+from gclr.graph.columns import Column, rows_of, text_column
+from gclr.graph.labels import label_column
+from gclr.graph.reading import Reading
+from gclr.graph.tables import read_columns
+from gclr.settings import InMemory
 from gclr.storage import Location
 from gclr.store import content_key
 
@@ -37,11 +40,11 @@ def numbered(labels: Sequence[str]) -> tuple[np.ndarray, list[str]]:
     return np.array([numbers[label] for label in labels], int), [label for _, label in first.values()]
 
 
-def read_answer_table(path: Location, ids: Sequence[str]) -> AnswerTable:
+def read_answer_table(path: str | Location | InMemory, ids: Sequence[str], reading: Reading) -> AnswerTable:
     """Rows without a label are passed over."""
-    table = pick_columns(read_table(path, _COLUMNS), "answers", _COLUMNS)
+    table = read_columns(path, "answers", _COLUMNS, reading)
     nodes = rows_of(text_column(table, "id"), pa.array(ids, pa.large_string())).to_pylist()
-    rows = [(node, label) for node, label in zip(nodes, label_column(table), strict=True) if label]
+    rows = [(node, label) for node, label in zip(nodes, label_column(table, "answers", reading), strict=True) if label]
     labels: dict[int, str] = {}
     for node, label in rows:
         if node >= 0 and labels.setdefault(node, label) != label and spoken(labels[node]) != spoken(label):

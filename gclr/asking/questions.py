@@ -10,6 +10,7 @@ import pyarrow as pa
 from gclr.codebook import Codebook
 from gclr.llm.model import Engine, LanguageModel
 from gclr.llm.prompt import Document, Templates
+from gclr.llm.tally import Tally
 from gclr.llm.transcript import transcript_bytes
 from gclr.settings import PredictorSettings
 from gclr.storage import Location, parquet_bytes, write_whole
@@ -62,6 +63,7 @@ class Answerer:
     engine: Engine
     identity: dict[str, Any]
     cache: Cache
+    tally: Tally
     templates: Templates
     settings: PredictorSettings
     example: str | None
@@ -70,7 +72,7 @@ class Answerer:
 
     def __call__(self, questions: pa.Table) -> dict[str, Any]:
         """Leaves a part with the rows that were answered, and reports what they cost."""
-        model, rows = LanguageModel(self.engine, self.identity, self.cache), questions.to_pylist()
+        model, rows = LanguageModel(self.engine, self.identity, self.cache, tally=self.tally), questions.to_pylist()
         neighbourhoods = [
             Neighbourhood(
                 row["id"],
@@ -92,7 +94,7 @@ class Answerer:
             # Named by its nodes, so that a batch which is run twice leaves one part.
             name = content_key([row["node"] for row in answers])[:24]
             write_whole(self.parts / f"{name}.parquet", parquet_bytes(pa.Table.from_pylist(answers, ANSWERS)))
-        return {"rows": len(rows), "answered": len(answers), "usage": asdict(model.usage), "last": model.last_error}
+        return {"rows": len(rows), "usage": asdict(model.usage), "last": model.last_error}
 
 
 def _transcript(model: LanguageModel, row: dict[str, Any]) -> bytes | None:

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from gclr.asking.questions import ANSWERS
 from gclr.evidence.table import Evidence
-from gclr.storage import Location, files_in, read_parquet
+from gclr.storage import Location, files_in, read_part
 from gclr.views.linalg import row_blocks, row_sample
 
 _READS_AT_ONCE = 32
@@ -19,8 +19,9 @@ _CALIBRATION_ROWS = 20_000
 
 def read_replies(parts: Location) -> pa.Table:
     """One row a node, in the nodes' order."""
+    files = files_in(parts, ".parquet")
     with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
-        table = pa.concat_tables([ANSWERS.empty_table(), *threads.map(read_parquet, files_in(parts, ".parquet"))])
+        table = pa.concat_tables([ANSWERS.empty_table(), *filter(None, threads.map(read_part, files))])
     return table.take(np.unique(table["node"].to_numpy(), return_index=True)[1])
 
 

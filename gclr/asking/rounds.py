@@ -10,6 +10,7 @@ from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.model import Fitted
 from gclr.method import METHOD
 from gclr.settings import AskingSettings
+from gclr.store import Cache
 from gclr.views.linalg import row_blocks, row_sample, unit_rows
 from gclr.views.views import Views
 
@@ -27,7 +28,9 @@ Predict = Callable[[np.ndarray], Beliefs]
 def round_sizes(settings: AskingSettings, budget: int, candidate_count: int, class_count: int) -> list[int]:
     """With a budget for every candidate, there is nothing to pick."""
     is_adaptive = settings.query == "adaptive"
-    count = settings.rounds or (METHOD.rounds if is_adaptive and budget < candidate_count else 1)
+    count = settings.rounds or (
+        (settings.most_rounds or METHOD.rounds) if is_adaptive and budget < candidate_count else 1
+    )
     if settings.rounds or count == 1:
         return [len(part) for part in np.array_split(range(budget), count) if len(part)]
     first = min(max(round(METHOD.cover_share * budget), class_count, _FEWEST_COVERING), budget)
@@ -42,6 +45,7 @@ class Rounds:
     candidates: np.ndarray
     class_count: int
     is_doubted: bool = False
+    memory: Cache | None = None  # of the picks: a repeat that gets further answers must not spend the budget anew
     done: int = 0
     stopped_early: bool = False
     _sizes: list[int] = field(init=False)
@@ -58,6 +62,19 @@ class Rounds:
 
     def pick(self, views: Views, fitted: Fitted, predict: Predict) -> np.ndarray:
         """The next round's nodes, sorted."""
+        key = str(self.done)
+        if self.memory is not None and (remembered := self.memory.get([key])):
+            return np.frombuffer(remembered[key], "<i8").astype(int)
+        nodes = self._choose(views, fitted, predict)
+        if self.memory is not None:
+            self.memory.put({key: nodes.astype("<i8").tobytes()})
+        return nodes
+
+    def end_round(self, fitted: Fitted) -> None:
+        self.done += 1
+        self.stopped_early = bool(self.left) and self._may_stop and fitted.trust.useless
+
+    def _choose(self, views: Views, fitted: Fitted, predict: Predict) -> np.ndarray:
         query, count, seed = self.settings.query, self._sizes[self.done], self.settings.seed + self.done
         unasked = np.setdiff1d(self.candidates, fitted.evidence.asked().nodes)
         if count >= len(unasked):
@@ -78,10 +95,6 @@ class Rounds:
         pool = METHOD.doubtful_per_pick * count if fitted.trust.weight >= 0.5 else len(scored)
         doubtful = np.argsort(margins, kind="stable")[: min(pool, len(scored) - len(rare))]
         return np.union1d(rare, scored[doubtful[covering(points(scored[doubtful]), count - len(rare), seed)]])
-
-    def end_round(self, fitted: Fitted) -> None:
-        self.done += 1
-        self.stopped_early = bool(self.left) and self._may_stop and fitted.trust.useless
 
     @property
     def _may_stop(self) -> bool:

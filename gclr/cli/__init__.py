@@ -7,8 +7,10 @@ from pathlib import Path
 import typer
 
 from gclr.cli import finished, running
-from gclr.errors import GclrError
+from gclr.errors import AnswersNeeded, GclrError
 from gclr.report import terminal
+
+_WAITING = 75  # EX_TEMPFAIL: try again later
 
 app = typer.Typer(
     help="Turn a graph of linked documents into named, explained groups on a budget of LLM calls.",
@@ -25,7 +27,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     try:
         status = app(sys.argv[1:] or ["--help"], standalone_mode=False)
-    except (GclrError, typer.TyperException) as error:
+    except AnswersNeeded as waiting:
+        terminal.say(str(waiting))
+        status = _WAITING
+    except (GclrError, OSError, typer.TyperException) as error:
         message = error.format_message() if hasattr(error, "format_message") else str(error)
         sys.exit(f"error: {terminal.printable(' '.join(message.split()))}")
     except typer.Abort:

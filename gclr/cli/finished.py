@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 import gclr
-from gclr.cli.options import FILES, MACHINES, Endpoint, GraphSource, Run, Text, keywords, takes
+from gclr.cli.options import FILES, MACHINES, Batch, Endpoint, GraphSource, Run, Text, keywords, takes
 from gclr.errors import GclrError
 from gclr.report import terminal
 
@@ -24,11 +24,12 @@ def explain(
     reason: Annotated[bool, Option("--reason", help="Also have the model write out its reasoning.")] = False,
     model: Annotated[Text, Option(metavar="NAME|PATH", help="The LLM to write it.", show_default="the run's")] = None,
     endpoint: Endpoint = None,
+    batch: Batch = None,
     **options: Any,
 ) -> None:
     """Say why a node got its label."""
-    progress = terminal.TerminalProgress()
-    why = gclr.explain(run, node_id, reason=reason, model=model, endpoint=endpoint, progress=progress, **options)
+    options |= {"model": model, "endpoint": endpoint, "batch": batch, "progress": terminal.TerminalProgress()}
+    why = gclr.explain(run, node_id, reason=reason, **options)
     terminal.say(why.laid_out(min(terminal.console.width, 120)))
 
 
@@ -86,11 +87,12 @@ def review(
 
 
 @app.command(rich_help_panel=_PANEL)
+@takes({"encoding": FILES["encoding"]})
 def correct(
-    run: Run, answers: Annotated[str, Argument(help="The file of `review`, or any table (id, label).")]
+    run: Run, answers: Annotated[str, Argument(help="The file of `review`, or any table (id, label).")], **options: Any
 ) -> None:
     """Take a person's answers as certain."""
-    _show(gclr.correct(run, answers, progress=terminal.TerminalProgress()))
+    _show(gclr.correct(run, answers, progress=terminal.TerminalProgress(), **options))
 
 
 @app.command(rich_help_panel=_PANEL)

@@ -13,7 +13,7 @@ from gclr.settings import ClusterSettings, LabelSettings, LearnSettings, parse_a
 Text = str | None
 GraphSource = Annotated[
     Text,
-    Argument(help="A folder or bucket URI with nodes.* and edges.*, one table, GraphML, or a built-in: scipy, cora."),
+    Argument(help="A folder or URI with nodes.* and edges.* or with documents; one table; GraphML; scipy or cora."),
 ]
 Run = Annotated[str, Argument(help="The folder of a finished run.")]
 K = Annotated[int | None, Option("-k", "--k", help="The number of clusters.", show_default="chosen")]
@@ -25,6 +25,9 @@ DryRun = Annotated[bool, Option("--dry-run", help="Print the calls, tokens and m
 Endpoint = Annotated[
     Text, Option(metavar="URL", help="Send the prompts to this OpenAI-compatible server; needs --model.")
 ]
+Batch = Annotated[
+    Text, Option(metavar="DIR", help="Write the prompts there as batch files, and read the results; needs --model.")
+]
 
 
 def _file_option(help_text: str, metavar: str = "NAME", default: str | bool = False) -> Any:
@@ -34,13 +37,14 @@ def _file_option(help_text: str, metavar: str = "NAME", default: str | bool = Fa
 FILES = {
     "nodes": _file_option("The nodes table, in place of GRAPH; * matches many files.", "FILE"),
     "edges": _file_option("The edges table.", "FILE"),
-    "id_column": _file_option("The nodes' ids.", default="id"),
+    "id_column": _file_option("The nodes' ids.", default="id, or row numbers"),
     "text_columns": _file_option("One or more: title,abstract.", "NAMES", "text"),
     "label_column": _file_option("Known classes, or none.", default="label"),
     "links_column": _file_option("Each node's list of linked ids, or none.", default="links"),
     "source_column": _file_option("One end of an edge.", default="src or source"),
     "target_column": _file_option("Its other end.", default="dst or target"),
     "weight_column": _file_option("Its strength, or none.", default="weight"),
+    "encoding": _file_option("Of CSV files and documents, such as cp1252.", default="detected"),
 }
 MACHINES = {
     "address": Annotated[Text, Option(metavar="RAY_ADDRESS", help="Attach to this Ray cluster, and start none here.")],
@@ -52,6 +56,7 @@ RUNNING = {
     "language": Annotated[Text, Option(help="Of the names and descriptions that the model writes, such as German.")],
     "model": Annotated[Text, Option(metavar="NAME|PATH|none", help="The LLM.", show_default="by hardware")],
     "endpoint": Endpoint,
+    "batch": Batch,
     "encoder": Annotated[Text, Option(metavar="NAME|tfidf", help="The text encoder.", show_default="by language")],
     "seed": Annotated[int | None, Option(help="Decides every random choice.", show_default="0")],
     "config": Annotated[Text, Option(metavar="FILE", help="A YAML file of settings. Options win over it.")],

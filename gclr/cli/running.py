@@ -1,5 +1,6 @@
 """The commands that make a run."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +15,7 @@ from gclr.report import terminal
 from gclr.storage import absolute, locate
 
 app = typer.Typer()
+_ENDINGS = re.compile(r"\.[a-z]\w*(\.gz|\.zst)?$", re.IGNORECASE)
 
 
 @app.command()
@@ -88,7 +90,7 @@ def _run(command: str, chosen: dict[str, Any], dry_run: bool, show: Callable[[di
     if chosen["graph"] is None:
         raise GclrError(f"Name a graph: gclr {command} GRAPH, or --nodes FILE.")
     source = absolute(locate(chosen["graph"]))
-    name = source.name if source.is_dir() else source.name.partition(".")[0].replace("*", "").strip("-_") or "graph"
+    name = source.name if source.is_dir() else _ENDINGS.sub("", source.name).replace("*", "").strip("-_.") or "graph"
     out = chosen.pop("out", None) or Path("runs", name if command == "cluster" else f"{command}-{name}")
     overwrite = chosen.pop("overwrite", False)
     if dry_run:

@@ -1,7 +1,7 @@
 """Give each cluster a distinct name and a description: from the model where there is one, else from keywords."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pydantic
@@ -23,11 +23,15 @@ _SENTENCE_CHARACTERS = 200
 
 
 class Topic(StrictModel):
-    topic: str = pydantic.Field(pattern=_NAME)
+    topic: str = pydantic.Field(json_schema_extra={"pattern": _NAME})  # only for decoding: "3D printing" is a name
 
 
 class Definition(StrictModel):
     definition: str = pydantic.Field(pattern=one_sentence(_SENTENCE_CHARACTERS))
+
+
+class DefinedTopic(Definition, Topic):
+    pass
 
 
 @dataclass(frozen=True)
@@ -39,15 +43,21 @@ class Namer:
     example_characters: int
     refine: bool
     language: str | None = None
+    in_one_call: bool = False  # for batch files, where each further call would be a round trip
 
     def propose(self, profiles: Sequence[Profile], settled: dict[int, Concept]) -> dict[int, Concept]:
         """Concepts for the clusters that are not yet settled. One that the model fails on is left out."""
         wanted = [cluster for cluster, profile in enumerate(profiles) if cluster not in settled and profile.examples]
-        names = self._titles("name", profiles, dict.fromkeys(wanted, ""))
-        if self.refine:
-            names = self._renamed(names, profiles, settled)
-            names |= self._titles("rename", profiles, {cluster: "" for cluster in wanted if cluster not in names})
-        definitions = self._write("describe", Definition, profiles, names)
+        definitions: Mapping[int, Definition]
+        if self.in_one_call:
+            definitions = both = self._write("name_and_describe", DefinedTopic, profiles, dict.fromkeys(wanted, ""))
+            names = {cluster: name for cluster, reply in both.items() if (name := _tidy(reply.topic))}
+        else:
+            names = self._titles("name", profiles, dict.fromkeys(wanted, ""))
+            if self.refine:
+                names = self._renamed(names, profiles, settled)
+                names |= self._titles("rename", profiles, {cluster: "" for cluster in wanted if cluster not in names})
+            definitions = self._write("describe", Definition, profiles, names)
         return {
             at: Concept(name=name, description=_description(profiles[at], definitions.get(at)))
             for at, name in names.items()

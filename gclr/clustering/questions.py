@@ -12,7 +12,7 @@ from gclr.evidence.table import NO_ANSWER, Evidence
 from gclr.feedback.finetune import KEPT_CLUSTERS, sample_members
 from gclr.graph.graph import Graph
 from gclr.llm.calibration import calibrate, fit_prior
-from gclr.llm.model import LanguageModel, check_failures
+from gclr.llm.model import LanguageModel
 from gclr.llm.prompt import Document, Prompt, Templates
 from gclr.llm.reasoning import after_reasoning
 from gclr.llm.requests import Choose
@@ -134,7 +134,6 @@ class Questioner:
             questions, thoughts = after_reasoning(self.model, questions, request, ids)
             self.reasoning.update(zip(nodes.tolist(), thoughts, strict=True))
         replies = self.model.choose(questions, ids)
-        check_failures(sum(reply is None for reply in replies), len(replies), self.model.last_error)
         shares = np.array([np.zeros(option_count) if reply is None else reply[:option_count] for reply in replies])
         committed = shares.sum(1, keepdims=True)
         return shares / committed.clip(1e-30), committed[:, 0] > 0.5

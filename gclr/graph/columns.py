@@ -1,7 +1,7 @@
 """Find the columns that gclr needs in a table, and give them our names and types."""
 
-import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 from gclr.errors import GclrError
 from gclr.settings.columns import NO_COLUMN
 
+WHOLE_NUMBER = r"^(-?[0-9]{1,15})\.0+$"  # as pandas writes a column that has gaps; a longer one has lost digits
+
 
 @dataclass(frozen=True)
 class Column:
@@ -17,6 +19,7 @@ class Column:
     spellings: tuple[str, ...]  # the user's; the first that is there is taken
     required: bool = True
     option: str | None = None  # with which the user can name another
+    may_repeat: bool = False  # trackers export each link, and each comment, in a column of the same name
 
     @classmethod
     def of(cls, name: str, chosen: str | None, option: str, *others: str, required: bool = True) -> "Column":
@@ -25,24 +28,29 @@ class Column:
             return cls(name, (name, *others), required, option)
         return cls(name, (), False) if chosen == NO_COLUMN and not required else cls(name, (chosen,), True, option)
 
-    def place_in(self, header: Sequence[str]) -> int | None:
-        names = list(map(_plain, header))
-        return next((names.index(_plain(each)) for each in self.spellings if _plain(each) in names), None)
+    def places_in(self, header: Sequence[str]) -> list[int]:
+        """Case counts only where it tells two columns apart."""
+        for spelling in self.spellings:
+            for form in (str.strip, _plain):
+                if places := [place for place, name in enumerate(header) if form(name) == form(spelling)]:
+                    return places
+        return []
 
 
 def pick_columns(table: pa.Table, what: str, columns: Sequence[Column]) -> pa.Table:
-    """Those that are there, whatever their case, without the rows that are blank in all of them."""
+    """Those that are there, without the rows that are blank in all of them. Repeats get names such as `links+1`."""
     header, picked = table.column_names, {}
     for column in columns:
-        if (place := column.place_in(header)) is not None:
-            picked[column.name] = table.column(place)
-        elif len(header) == 1 and column.place_in(re.split(r'\s*[,;\t"]\s*', header[0])) is not None:
-            raise GclrError(f"The {what} table has a line with more or fewer cells than its header; fix or delete it.")
-        elif column.required:
+        found = [table.column(place) for place in column.places_in(header)]
+        if column.required and not found:
             hint = f" Name yours with {column.option}." if column.option else ""
             raise GclrError(
-                f"The {what} table has no column '{column.spellings[0]}'; it has {', '.join(header)}.{hint}"
+                f"The {what} table has no column '{column.spellings[0]}'; it has {', '.join(header) or 'none'}.{hint}"
             )
+        if not column.may_repeat and not all(each.equals(found[0]) for each in found[1:]):
+            raise GclrError(f"The {what} table has {len(found)} columns called '{column.spellings[0]}'; keep one.")
+        for number, values in enumerate(found if column.may_repeat else found[:1]):
+            picked[f"{column.name}+{number}" if number else column.name] = values
     filled = pa.repeat(False, len(table))
     for values in picked.values():
         is_text = pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
@@ -53,22 +61,24 @@ def pick_columns(table: pa.Table, what: str, columns: Sequence[Column]) -> pa.Ta
 
 
 def text_column(table: pa.Table, name: str) -> pa.ChunkedArray:
+    cells = table[name]
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
+        with suppress(pa.ArrowInvalid):  # or a large whole number would be written 1e+10
+            cells = cells.cast(pa.int64())
     try:
-        return table[name].cast(pa.large_string())
+        return cells.cast(pa.large_string())
     except pa.ArrowException as error:
         raise GclrError(f"The column '{name}' must hold text, not {table[name].type}.") from error
 
 
-def label_column(table: pa.Table, name: str = "label") -> list[str | None]:
-    """Labels without stray spaces; a blank one is no label."""
-    return [label or None for label in pc.utf8_trim_whitespace(text_column(table, name)).to_pylist()]
-
-
 def rows_of(wanted: pa.ChunkedArray, ids: pa.Array) -> pa.ChunkedArray:
-    """The row of each wanted id, or -1. Spaces around an id count only where they tell two ids apart."""
+    """The row of each wanted id, or -1. Spaces around an id, and the .0 of 7.0, count only to tell two ids apart."""
     rows = pc.index_in(wanted, ids)
-    if rows.null_count:
-        rows = pc.coalesce(rows, pc.index_in(pc.utf8_trim_whitespace(wanted), pc.utf8_trim_whitespace(ids)))
+    for plainer in (pc.utf8_trim_whitespace, lambda each: pc.replace_substring_regex(each, WHOLE_NUMBER, r"\1")):
+        if rows.null_count:
+            wanted, ids = plainer(wanted), plainer(ids)
+            rows = pc.coalesce(rows, pc.index_in(wanted, ids))
     return rows.fill_null(-1)
 
 

@@ -32,6 +32,7 @@ class Graph:
     given_labels: list[str | None] | None = None
     embedding: np.ndarray | None = None
     given_splits: list[str | None] | None = None
+    id_dtype: str | None = None  # of a caller's whole numbers, in which results give the ids back
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -47,10 +48,16 @@ class Graph:
 
     def describe(self) -> str:
         counts = self.edge_counts
-        reasons = {"to unknown ids": counts.unknown_id, "self-loops": counts.self_loops, "repeats": counts.repeated}
-        reasons["of weight 0"] = counts.weightless
+        reasons = {
+            "to unknown ids": counts.unknown_id,
+            "self-loops": counts.self_loops,
+            "of weight 0": counts.weightless,
+        }
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
-        return f"{len(self):,} nodes, {counts.kept:,} links." + (f" Edges dropped: {dropped}." if dropped else "")
+        merged = f" Repeated edges merged: {counts.repeated:,}." if counts.repeated else ""
+        return f"{len(self):,} nodes, {counts.kept:,} links.{merged}" + (
+            f" Edges dropped: {dropped}." if dropped else ""
+        )
 
     def digest(self) -> str:
         """A hash of the content, whatever file format it came in."""

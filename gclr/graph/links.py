@@ -44,7 +44,7 @@ def listed_edges(ids: pa.ChunkedArray, links: pa.ChunkedArray) -> pa.Table:
     return edges.filter(pc.not_equal(edges["dst"], ""))
 
 
-def link(ids: pa.ChunkedArray, parts: Sequence[pa.Table]) -> tuple[sp.csr_array, EdgeCounts]:
+def link(ids: pa.ChunkedArray, parts: Sequence[pa.Table], weighted: bool = True) -> tuple[sp.csr_array, EdgeCounts]:
     edges = pa.concat_tables([EDGES.empty_table(), *parts])
     if not len(edges):
         return sp.csr_array((len(ids), len(ids)), dtype=np.float32), EdgeCounts()
@@ -59,25 +59,24 @@ def link(ids: pa.ChunkedArray, parts: Sequence[pa.Table]) -> tuple[sp.csr_array,
     weights = edges["weight"].fill_null(1).to_numpy()
     used = known & (weights > 0)
     sources, targets, weights = sources[used], targets[used], weights[used]
-    adjacency = (
-        undirected(sources, targets, len(ids))
-        if (weights == 1).all()
-        else _weighted(sources, targets, weights, len(ids))
-    )
+    adjacency = _weighted(sources, targets, weights, len(ids)) if weighted else undirected(sources, targets, len(ids))
     kept, self_loops = adjacency.nnz // 2, int((sources == targets).sum())
     repeated, weightless = len(sources) - self_loops - kept, int(known.sum() - used.sum())
     return adjacency, EdgeCounts(kept, int((~known).sum()), self_loops, repeated, weightless)
 
 
 def _weighted(sources: np.ndarray, targets: np.ndarray, weights: np.ndarray, node_count: int) -> sp.csr_array:
-    """Of repeated edges the strongest stands. The mean weight is made 1, so that the unit does not matter."""
-    low, high = np.minimum(sources, targets), np.maximum(sources, targets)
-    strongest_first = np.flatnonzero(low != high)[np.argsort(-weights[low != high], kind="stable")]
-    pairs = low[strongest_first].astype(np.int64) * node_count + high[strongest_first]
-    kept = strongest_first[np.unique(pairs, return_index=True)[1]]
-    scaled = weights[kept] / (weights[kept].mean(dtype=np.float64) if len(kept) else 1)
-    upper = sp.csr_array((scaled.astype(np.float32), (low[kept], high[kept])), shape=(node_count, node_count))
-    return sp.csr_array(upper + upper.T)
+    """Repeats add up, but the two directions do not: many tables list each link once from each end.
+
+    The mean weight is made 1, so that the unit does not matter.
+    """
+    distinct = sources != targets
+    ends, scale = (sources[distinct], targets[distinct]), weights.max(initial=np.finfo(np.float32).tiny)
+    directed = sp.csr_array((weights[distinct] / scale, ends), shape=(node_count, node_count))
+    adjacency = sp.csr_array(directed.maximum(directed.T))
+    adjacency.sort_indices()
+    adjacency.data /= adjacency.data.mean(dtype=np.float64) if adjacency.nnz else 1
+    return adjacency
 
 
 def _weights(cells: pa.ChunkedArray) -> pa.ChunkedArray:

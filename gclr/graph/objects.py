@@ -1,4 +1,4 @@
-"""Other libraries' graphs, as a node table and an edge table."""
+"""Python's objects and other libraries' graphs, as a node table and an edge table."""
 
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -8,10 +8,30 @@ import pandas as pd
 import pyarrow as pa
 
 from gclr.errors import GclrError, first_line
+from gclr.graph.columns import Column
 from gclr.graph.tables import as_table
 from gclr.storage import Location, local_copy
 
 Tables = tuple[pa.Table, pa.Table | None]
+
+
+def are_texts(data: Any) -> bool:
+    is_flat = isinstance(data, list | tuple | pd.Series | pd.Index) or (isinstance(data, np.ndarray) and data.ndim == 1)
+    return is_flat and not isinstance(next(iter(data), None), dict)
+
+
+def node_table(data: Any, may_lack_ids: bool) -> pa.Table:
+    """Without a column of ids they are the index, or else the rows' numbers, so that results join back."""
+    if are_texts(data):
+        data = pd.DataFrame({"text": data if isinstance(data, pd.Series) else list(data)})
+    elif isinstance(data, list | tuple):
+        data = pd.DataFrame(data)
+    table = as_table(data, "nodes")
+    if not may_lack_ids or Column("id", ("id",)).places_in(table.column_names):
+        return table
+    has_index = isinstance(data, pd.DataFrame) and data.index.is_unique and data.index.nlevels == 1
+    ids = pd.DataFrame({"id": data.index if has_index else range(len(table))})
+    return table.append_column("id", as_table(ids, "nodes")["id"])
 
 
 def from_graphml(path: Location) -> Tables:

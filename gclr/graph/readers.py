@@ -1,9 +1,9 @@
 """Turn whatever the user passes as GRAPH into a checked `Graph`."""
 
-import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,31 +13,126 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from gclr.errors import GclrError, first_line
-from gclr.graph.columns import Column, label_column, pick_columns, text_column
+from gclr.graph.columns import Column, pick_columns, text_column
 from gclr.graph.datasets import DATASETS
+from gclr.graph.files import (
+    find_table,
+    format_of,
+    holds_documents,
+    is_one_table,
+    matching_files,
+    names_files,
+    note_unread_tables,
+)
 from gclr.graph.graph import EdgeCounts, Graph
+from gclr.graph.grid import ROWS_PER_BATCH
+from gclr.graph.labels import label_column, trimmed_column
 from gclr.graph.links import link, listed_edges, typed_edges
-from gclr.graph.objects import from_graphml, from_networkx, from_pyg
-from gclr.graph.tables import as_table, find_table, matching_files, read_batches, stated_rows
+from gclr.graph.objects import are_texts, from_graphml, from_networkx, from_pyg, node_table
+from gclr.graph.reading import Reading
+from gclr.graph.tables import as_table, joined, read_batches, stated_rows
 from gclr.graph.texts import Texts
 from gclr.settings import NO_COLUMN, ColumnSettings
-from gclr.storage import Location, files_in, locate
+from gclr.storage import Location, absolute, locate
 
 MOST_ROWS = {"nodes": 5_000_000, "edges": 100_000_000}
-_ROWS_PER_SLICE = 4096
 _USUAL_COLUMNS = ColumnSettings()
 
 
-def load_graph(source: Any, edges: Any = None, *, cache: Location, columns: ColumnSettings = _USUAL_COLUMNS) -> Graph:
+def load_graph(
+    source: Any,
+    edges: Any = None,
+    *,
+    cache: Location,
+    columns: ColumnSettings = _USUAL_COLUMNS,
+    reading: Reading | None = None,
+) -> Graph:
     """`source` is anything that docs/data.md lists. `edges` take the place of any that it has."""
-    nodes, own_edges = find_tables(source, cache)
-    node_table, texts, edge_parts = read_tables(nodes, own_edges if edges is None else edges, columns)
-    if len(node_table) < 2:
-        raise GclrError(f"The nodes table has {len(node_table)} rows; gclr needs 2 or more.")
-    return build_graph(node_table, texts, *link(node_table["id"], edge_parts))
+    reading = reading or Reading(columns.encoding)
+    tables = read_tables(source, edges, columns, cache, reading)
+    if len(tables.nodes) < 2:
+        raise GclrError(f"The nodes table has {len(tables.nodes)} rows; gclr needs 2 or more.")
+    return build_graph(tables, *link(tables.nodes["id"], tables.edges, columns.weight_column != NO_COLUMN), reading)
 
 
-def find_tables(source: Any, cache: Location) -> tuple[Any, Any]:
+@dataclass(frozen=True)
+class Tables:
+    nodes: pa.Table  # without their text, which passes through on its way to disk
+    texts: Texts
+    edges: list[pa.Table]
+    id_dtype: str | None
+
+
+def read_tables(source: Any, edges: Any, chosen: ColumnSettings, cache: Location, reading: Reading) -> Tables:
+    nodes, own_edges = _find_tables(source, cache, reading)
+    edges, is_in_memory = own_edges if edges is None else edges, not names_files(nodes)
+    if is_in_memory:
+        nodes = node_table(nodes, chosen.id_column is None)
+    node_columns, edge_columns = _node_columns(chosen, edges is not None), _edge_columns(chosen)
+    node_parts, edge_parts = (
+        _parts(nodes, "nodes", node_columns, reading),
+        _parts(edges, "edges", edge_columns, reading),
+    )
+    texts, rest, is_numbered = Texts(), [], set()
+    for part in node_parts:
+        is_numbered.add(lacks_ids := not node_columns[0].places_in(part.column_names) and not node_columns[0].required)
+        if lacks_ids:
+            part = part.append_column("id", pa.array(np.arange(len(texts), len(texts) + len(part))))
+        picked = pick_columns(part, "nodes", node_columns)
+        names = picked.column_names
+        pieces = [text_column(picked, name).to_pylist() for name in names if name.startswith("text")]
+        texts.extend("\n".join(filter(None, row)) for row in zip(*pieces, strict=True))
+        as_text = {name: text_column(picked, name) for name in ("id", "label", "split") if name in names}
+        rest.append(
+            pa.table(as_text | {name: picked[name] for name in names if name.startswith(("embedding", "links"))})
+        )
+    table = joined(rest, "nodes")
+    lists = [table[name] for name in table.column_names if name.startswith("links")]
+    if True in is_numbered:
+        if False in is_numbered or lists:
+            need = "its links need" if lists else "some of its files have"
+            raise GclrError(f"The nodes table lacks a column 'id', which {need}. Name yours with --id-column.")
+        reading.assumed(
+            "There is no column 'id', so the rows are numbered from 0. To use one of yours, give --id-column."
+        )
+    _check_ids(table["id"])
+    links = [typed_edges(pick_columns(part, "edges", edge_columns)) for part in edge_parts if len(part)]
+    _note_unread(source, reading)
+    id_type = nodes.column(node_columns[0].places_in(nodes.column_names)[0]).type if is_in_memory else pa.null()
+    id_dtype = str(id_type) if pa.types.is_integer(id_type) else None
+    return Tables(table, texts, links + [listed_edges(table["id"], each) for each in lists], id_dtype)
+
+
+def build_graph(tables: Tables, adjacency: sp.csr_array, counts: EdgeCounts, reading: Reading) -> Graph:
+    nodes = tables.nodes
+    labels = label_column(nodes, "nodes", reading) if "label" in nodes.column_names else []
+    splits = trimmed_column(nodes, "split") if "split" in nodes.column_names else []
+    graph = Graph(
+        ids=nodes["id"].to_pylist(),
+        text=tables.texts,
+        adjacency=adjacency,
+        edge_counts=counts,
+        given_labels=labels if any(labels) else None,
+        embedding=_embedding(nodes["embedding"]) if "embedding" in nodes.column_names else None,
+        given_splits=splits if any(splits) else None,
+        id_dtype=tables.id_dtype,
+    )
+    pa.default_memory_pool().release_unused()
+    return graph
+
+
+def has_no_columns(source: Any) -> bool:
+    """Whether it is nothing but texts: a list, or a folder of documents."""
+    if isinstance(source, str | Location):
+        return (
+            locate(source).is_dir()
+            and not find_table(locate(source), "nodes", Reading())
+            and holds_documents(locate(source))
+        )
+    return are_texts(source) and not names_files(source)
+
+
+def _find_tables(source: Any, cache: Location, reading: Reading) -> tuple[Any, Any]:
     if hasattr(source, "edge_index") and hasattr(source, "num_nodes"):
         return from_pyg(source)
     if hasattr(source, "adjacency") and hasattr(source, "nodes"):
@@ -45,82 +140,59 @@ def find_tables(source: Any, cache: Location) -> tuple[Any, Any]:
     if not isinstance(source, str | Location):
         return source, None
     place = locate(source)
-    if nodes := find_table(place, "nodes"):
-        return nodes, find_table(place, "edges") or None
+    if nodes := find_table(place, "nodes", reading):
+        return nodes, find_table(place, "edges", reading) or None
     if str(source) in DATASETS:
         with nullcontext(cache) if isinstance(cache, Path) else tempfile.TemporaryDirectory() as downloads:
             return DATASETS[str(source)](Path(downloads, "datasets"))
-    if place.name.lower().removesuffix(".gz").endswith(".graphml"):
+    if format_of(place) == ".graphml":
         return from_graphml(place)
-    if place.is_dir() and not _is_one_table(place):
+    if place.is_dir() and not is_one_table(place) and not holds_documents(place):
         raise GclrError(
-            f"{place} has no nodes table (nodes.parquet, nodes.csv or nodes.jsonl). Name yours with --nodes."
+            f"{place} has no nodes table (nodes.parquet, nodes.csv or nodes.jsonl), and no documents that end in "
+            ".txt or .md. Name your table with --nodes."
         )
     if place.exists() or "." in place.name or "*" in place.name:
         return place, None
     raise GclrError(f"'{source}' is neither a folder nor a built-in data set ({', '.join(DATASETS)}).")
 
 
-def _is_one_table(folder: Location) -> bool:
-    """Parts are numbered."""
-    names = [each.name for each in files_in(folder, "") if each.name[0] not in "._"]
-    is_named_so = folder.name.lower() == "nodes" or folder.name.lower().endswith(".parquet")
-    return bool(names) and (is_named_so or all(re.search(r"[0-9=]", name) for name in names))
+def _note_unread(source: Any, reading: Reading) -> None:
+    """Beside a table called nodes, others may well have been meant too."""
+    if isinstance(source, str | Location):
+        place = absolute(locate(source))
+        if str(place) not in reading.used:
+            note_unread_tables(place, reading)
+        elif place.name.lower().partition(".")[0] == "nodes":
+            note_unread_tables(place.parent, reading)
 
 
-def read_tables(nodes: Any, edges: Any, chosen: ColumnSettings) -> tuple[pa.Table, Texts, list[pa.Table]]:
-    """The nodes without their text, which passes through on its way to disk; the text; and the edges, in parts."""
-    text_names = chosen.text_columns or ["text"]
-    node_columns = [
-        Column.of("id", chosen.id_column, "--id-column"),
-        *(Column(f"text {at}", (name,), option="--text-columns") for at, name in enumerate(text_names)),
+def _node_columns(chosen: ColumnSettings, has_edges: bool) -> list[Column]:
+    links = Column.of(
+        "links", chosen.links_column or (NO_COLUMN if has_edges else None), "--links-column", required=False
+    )
+    return [
+        Column.of("id", chosen.id_column, "--id-column", required=has_edges),
+        *(
+            Column(f"text {at}", (name,), option="--text-columns", may_repeat=True)
+            for at, name in enumerate(chosen.text_columns or ["text"])
+        ),
         Column.of("label", chosen.label_column, "--label-column", required=False),
         Column.of("embedding", chosen.embedding_column, "--set embedding_column", required=False),
-        Column.of(
-            "links", chosen.links_column or (None if edges is None else NO_COLUMN), "--links-column", required=False
-        ),
+        replace(links, may_repeat=True),
         Column("split", ("split",), required=False),
     ]
-    edge_columns = [
+
+
+def _edge_columns(chosen: ColumnSettings) -> list[Column]:
+    return [
         Column.of("src", chosen.source_column, "--source-column", "source"),
         Column.of("dst", chosen.target_column, "--target-column", "target"),
         Column.of("weight", chosen.weight_column, "--weight-column", required=False),
     ]
-    node_parts, edge_parts = _parts(nodes, "nodes", node_columns), _parts(edges, "edges", edge_columns)
-    texts, rest = Texts(), []
-    for part in node_parts:
-        picked = pick_columns(part, "nodes", node_columns)
-        pieces = [text_column(picked, f"text {at}").to_pylist() for at in range(len(text_names))]
-        texts.extend("\n".join(filter(None, row)) for row in zip(*pieces, strict=True))
-        as_text = {name: text_column(picked, name) for name in ("id", "label", "split") if name in picked.column_names}
-        rest.append(
-            pa.table(as_text | {name: picked[name] for name in ("embedding", "links") if name in picked.column_names})
-        )
-    try:
-        table = pa.concat_tables(rest, promote_options="permissive")
-    except pa.ArrowException as error:
-        raise GclrError(f"The files of the nodes table do not fit together: {first_line(error)}") from error
-    _check_ids(table["id"])
-    links = [typed_edges(pick_columns(part, "edges", edge_columns)) for part in edge_parts if len(part)]
-    return table, texts, links + ([listed_edges(table["id"], table["links"])] if "links" in table.column_names else [])
 
 
-def build_graph(nodes: pa.Table, texts: Texts, adjacency: sp.csr_array, counts: EdgeCounts) -> Graph:
-    labels, splits = (label_column(nodes, name) if name in nodes.column_names else [] for name in ("label", "split"))
-    graph = Graph(
-        ids=nodes["id"].to_pylist(),
-        text=texts,
-        adjacency=adjacency,
-        edge_counts=counts,
-        given_labels=labels if any(labels) else None,
-        embedding=_embedding(nodes["embedding"]) if "embedding" in nodes.column_names else None,
-        given_splits=splits if any(splits) else None,
-    )
-    pa.default_memory_pool().release_unused()
-    return graph
-
-
-def _parts(source: Any, what: str, columns: Sequence[Column]) -> Iterator[pa.Table]:
+def _parts(source: Any, what: str, columns: Sequence[Column], reading: Reading) -> Iterator[pa.Table]:
     """A table in pieces. One that is too long is refused as soon as that shows: Parquet at once."""
 
     def check(rows: int) -> int:
@@ -131,19 +203,19 @@ def _parts(source: Any, what: str, columns: Sequence[Column]) -> Iterator[pa.Tab
     def counted(files: list[Location]) -> Iterator[pa.Table]:
         rows = 0
         for file in files:
-            for part in read_batches(file, columns):
+            for part in read_batches(file, columns, reading):
                 rows = check(rows + len(part))
                 yield part
 
     if source is None:
         return iter(())
-    names = source if isinstance(source, list) else [source]
-    if names and all(isinstance(name, str | Location) for name in names):
+    if names_files(source):
+        names = source if isinstance(source, list | tuple) else [source]
         files = [file for name in names for file in matching_files(locate(name))]
         check(sum(map(stated_rows, files)))
         return counted(files)
     table = as_table(source, what)
-    return (table.slice(at, _ROWS_PER_SLICE) for at in range(0, check(len(table)) + 1, _ROWS_PER_SLICE))
+    return (table.slice(at, ROWS_PER_BATCH) for at in range(0, check(len(table)) + 1, ROWS_PER_BATCH))
 
 
 def _check_ids(ids: pa.ChunkedArray) -> None:

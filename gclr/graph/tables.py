@@ -1,12 +1,11 @@
 """Read one table, from files or from memory, as Arrow."""
 
-import fnmatch
-import re
+import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
 from glob import escape
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import duckdb
 import pandas as pd
@@ -14,71 +13,56 @@ import pyarrow as pa
 import pyarrow.dataset
 
 from gclr.errors import GclrError, first_line
-from gclr.graph.columns import Column
-from gclr.storage import Location, arrow_path, files_in, local_copy
+from gclr.graph.columns import Column, pick_columns
+from gclr.graph.delimited import delimited_batches
+from gclr.graph.files import DOCUMENTS, SECOND_CHOICES, TABLES, files_below, format_of, holds_documents, note_unread
+from gclr.graph.grid import ROWS_PER_BATCH, as_batches
+from gclr.graph.reading import Reading, open_text
+from gclr.graph.workbook import workbook_batches
+from gclr.settings import InMemory
+from gclr.storage import Location, absolute, arrow_path, local_copy, locate
 
-# CSV cells are never typed or unquoted by guesswork: ids such as 007 and NA, and texts that start with # or ', survive.
-_CSV = (
-    "read_csv($files, header = true, all_varchar = true, quote = '\"', escape = '\"', comment = '', "
-    "max_line_size = 16000000, hive_partitioning = $partitioned{})"
-)
+# Left to itself, DuckDB makes a column of any folder named like label=v2, even above the table.
 _JSON = (
-    "read_json($files, format = '{}', sample_size = -1, maximum_depth = 1, records = true, "
-    "hive_partitioning = $partitioned)"
+    "read_json($file, format = '{}', sample_size = -1, maximum_depth = 1, records = true, hive_partitioning = false)"
 )
-_JSON_LINES = _JSON.format("newline_delimited")
-_READERS = {
-    ".parquet": "read_parquet($files, hive_partitioning = $partitioned)",
-    ".csv": _CSV,
-    ".tsv": _CSV,
-    ".jsonl": _JSON_LINES,
-    ".ndjson": _JSON_LINES,
+_QUERIES = {
+    ".parquet": "read_parquet($file, hive_partitioning = false)",
+    ".jsonl": _JSON.format("newline_delimited"),
+    ".ndjson": _JSON.format("newline_delimited"),
+    ".json": _JSON.format("auto"),
 }
-_SECOND_CHOICES = {".txt": _CSV, ".json": _JSON.format("auto")}  # beside a table, such a file is more likely a note
-_COMPRESSIONS = (".gz", ".zst")
-_LINES_ABOVE_HEADER = 10
-_ROWS_PER_BATCH = 4096
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def find_table(folder: Location, name: str) -> list[Location]:
-    """The file or folder `name.*`, the folder `name`, or numbered files such as `name-01.csv`."""
-    entries = files_in(folder, "")
-    named = [path for path in entries if path.name.lower().startswith(f"{name}.")]
-    readable = [path for path in named if _format(path) in _READERS]
-    numbered = [path for path in entries if re.match(rf"{name}[-_.]?(part[-_]?)?\d+(-of-\d+)?\.", path.name.lower())]
-    if len(readable) > 1 and not set(readable) <= set(numbered):
-        raise GclrError(f"{folder} holds {' and '.join(path.name for path in readable)}; keep one {name} table there.")
-    # An unreadable one is returned so that reading it fails: silently going on without the edges would be worse.
-    return (
-        readable or numbered or [path for path in entries if path.name.lower() == name and path.is_dir()] or named[:1]
-    )
+def read_columns(source: str | Location | InMemory, what: str, columns: Sequence[Column], reading: Reading) -> pa.Table:
+    """Of a table that is small enough to hold whole."""
+    if isinstance(source, InMemory):
+        return pick_columns(as_table(source.table, what), what, columns)
+    parts = read_batches(locate(source), columns, reading)
+    return joined([pick_columns(part, what, columns) for part in parts], what)
 
 
-def matching_files(pattern: Location) -> list[Location]:
-    """The file or folder itself or, if its name has a * and there is none such, those that fit it."""
-    if pattern.exists():
-        return [pattern]
-    if found := [path for path in files_in(pattern.parent, "") if fnmatch.fnmatchcase(path.name, pattern.name)]:
-        return found
-    raise GclrError(f"{pattern} does not exist.")
-
-
-def read_table(path: Location, columns: Sequence[Column] = ()) -> pa.Table:
-    with _opened(path, columns) as rows:
-        return rows.to_arrow_table()
-
-
-def read_batches(path: Location, columns: Sequence[Column]) -> Iterator[pa.Table]:
-    """The table piece by piece. The first piece has no rows, so that even an empty table shows its columns."""
-    with _opened(path, columns) as rows, rows.to_arrow_reader(_ROWS_PER_BATCH) as reader:
-        yield reader.schema.empty_table()
-        for batch in reader:
-            yield pa.table(batch)
+def read_batches(path: Location, columns: Sequence[Column], reading: Reading) -> Iterator[pa.Table]:
+    """A file or a folder, piece by piece. A file's first piece has no rows, so that even an empty one shows columns."""
+    if not path.exists():
+        raise GclrError(f"{path} does not exist.")
+    reading.used.add(str(absolute(path)))
+    try:
+        with local_copy(path) as copy:
+            if not copy.is_dir():
+                yield from _of_file(copy, columns, reading)
+            else:
+                yield from (
+                    _of_documents(copy, reading) if holds_documents(copy) else _of_parts(copy, columns, reading)
+                )
+    except (duckdb.Error, OSError) as error:  # an error in the middle of a stream comes through Arrow
+        raise GclrError(f"Cannot read {path}: {_cause(error)}") from error
 
 
 def stated_rows(path: Location) -> int:
     """Parquet says how many rows it has, without their being read. Of any other file this is 0."""
-    if _format(path) != ".parquet" and not path.is_dir():
+    if format_of(path) != ".parquet" and not path.is_dir():
         return 0
     files, name = arrow_path(path)
     try:
@@ -89,70 +73,70 @@ def stated_rows(path: Location) -> int:
 
 def as_table(data: Any, what: str) -> pa.Table:
     """A data frame or the like, as an Arrow table."""
-    if isinstance(data, pd.DataFrame):  # Arrow takes neither numbers beside text, nor those of 20 digits
-        loose = [
-            name
-            for name, cells in data.items()
-            if cells.dtype == object and not cells.map(pd.api.types.is_list_like).any()
-        ]
-        data = data.astype(dict.fromkeys(loose, "string"))
     try:
+        if isinstance(data, pd.DataFrame):  # Arrow takes neither numbers beside text, nor those of 20 digits
+            loose = [
+                name
+                for name, cells in data.items()
+                if cells.dtype == object and not cells.map(pd.api.types.is_list_like).any()
+            ]
+            data = data.astype(dict.fromkeys(loose, "string"))
         return pa.table(data)
     except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
         raise GclrError(f"Cannot read the {what} table: {first_line(error)}") from error
 
 
-@contextmanager
-def _opened(path: Location, columns: Sequence[Column]) -> Iterator[duckdb.DuckDBPyRelation]:
-    if not path.exists():
-        raise GclrError(f"{path} does not exist.")
+def joined(parts: Sequence[pa.Table], what: str) -> pa.Table:
+    """A column that some of them lack is empty there."""
     try:
-        with local_copy(path) as copy, duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-            database.execute("SET enable_progress_bar = false; SET enable_external_file_cache = false")
-            files = _parts_in(copy) if copy.is_dir() else [copy]
-            if (reader := (_READERS | _SECOND_CHOICES).get(_format(files[0]) if files else "")) is None:
-                raise GclrError(f"Cannot read {path}: save it as one of {', '.join(_READERS)}.")
-            # Left to itself, DuckDB makes a column of any folder named like label=v2, even above the table.
-            partitioned = all("=" in str(file.relative_to(copy).parent) for file in files)
-            source = {"files": [escape(str(file.resolve())) for file in files], "partitioned": partitioned}
-            if reader == _CSV:
-                yield _below_any_title(database, source, columns)
-            else:
-                rows = database.sql(f"FROM {reader}", params=source)
-                yield rows.select(*map(_from_json, rows.columns)) if reader.startswith("read_json") else rows
-    except (duckdb.Error, OSError) as error:  # an error in the middle of a stream comes through Arrow
-        raise GclrError(f"Cannot read {path}: {_cause(error)}") from error
+        return pa.concat_tables(parts, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise GclrError(f"The files of the {what} table do not fit together: {first_line(error)}") from error
 
 
-def _parts_in(folder: Path) -> list[Path]:
-    files = sorted(path for path in folder.rglob("*") if _format(path) in _READERS and path.name[0] not in "._")
-    parts = [path for path in files if _format(path) == ".parquet"] or files
-    if len(formats := {_READERS[_format(path)] for path in parts}) > 1:
-        raise GclrError(f"{folder.name} holds tables of {len(formats)} formats; keep one there.")
-    return parts
+def _of_file(file: Path, columns: Sequence[Column], reading: Reading) -> Iterator[pa.Table]:
+    if (ending := format_of(file)) in _QUERIES:
+        return _queried(file, _QUERIES[ending])
+    if ending in (*TABLES, *SECOND_CHOICES):
+        return (workbook_batches if ending == ".xlsx" else delimited_batches)(file, columns, reading)
+    raise GclrError(f"Cannot read {file.name}: save it as one of {', '.join((*TABLES, '.xlsx'))}.")
 
 
-def _below_any_title(database: Any, source: dict[str, Any], columns: Sequence[Column]) -> duckdb.DuckDBPyRelation:
-    """DuckDB passes over a title, unless a spreadsheet padded it with empty cells. Then our columns tell the header."""
-
-    def read(option: str) -> duckdb.DuckDBPyRelation:
-        return database.sql(f"FROM {_CSV.format(option)}", params=source)
-
-    def has_columns(rows: duckdb.DuckDBPyRelation) -> bool:
-        return all(column.place_in(rows.columns) is not None for column in columns if column.required)
-
-    as_found = read("")
-    # From the bottom: told to skip too few blank lines, DuckDB finds the header and then reads it as a row too.
-    for skip in () if has_columns(as_found) else range(_LINES_ABOVE_HEADER, 0, -1):
-        with suppress(duckdb.Error):
-            if has_columns(rows := read(f", skip = {skip}")):
-                return rows
-    return as_found
+def _of_parts(folder: Path, columns: Sequence[Column], reading: Reading) -> Iterator[pa.Table]:
+    """Each in its own format. A folder inside that is named like label=a gives a column."""
+    files: list[Any] = list(files_below(folder))
+    if not (parts := [file for file in files if format_of(file) in (*TABLES, ".xlsx")]):
+        raise GclrError(f"{folder.name} holds no table, and no documents that end in .txt or .md.")
+    note_unread(sorted(set(files) - set(parts)), folder.name, reading)
+    for file in parts:
+        partitions = dict(name.split("=", 1) for name in file.relative_to(folder).parent.parts if "=" in name)
+        for batch in _of_file(file, [each for each in columns if not each.places_in(list(partitions))], reading):
+            for name in partitions.keys() - set(batch.column_names):
+                value = None if partitions[name] == _NO_PARTITION else unquote(partitions[name])
+                batch = batch.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(batch)))
+            yield batch
 
 
-def _format(location: Location) -> str:
-    path = Path(location.name)
-    return (path.with_suffix("") if path.suffix.lower() in _COMPRESSIONS else path).suffix.lower()
+def _of_documents(folder: Path, reading: Reading) -> Iterator[pa.Table]:
+    """A document's id is its path in the folder."""
+    files: list[Any] = list(files_below(folder))
+    note_unread([file for file in files if format_of(file) not in DOCUMENTS], folder.name, reading)
+
+    def row(file: Path) -> list[str]:
+        with open_text(file, reading.encoding_of(file)) as text:
+            name = file.relative_to(folder).as_posix().encode(errors="backslashreplace").decode()
+            return [name, text.read().replace("\r\n", "\n")]
+
+    return as_batches(["id", "text"], (row(file) for file in files if format_of(file) in DOCUMENTS))
+
+
+def _queried(file: Path, query: str) -> Iterator[pa.Table]:
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+        database.execute("SET enable_progress_bar = false; SET enable_external_file_cache = false")
+        rows = database.sql(f"FROM {query}", params={"file": escape(str(file.resolve()))})
+        rows = rows.select(*map(_from_json, rows.columns)) if query.startswith("read_json") else rows
+        with rows.to_arrow_reader(ROWS_PER_BATCH) as reader:
+            yield from itertools.chain([reader.schema.empty_table()], map(pa.table, reader))
 
 
 def _from_json(name: str) -> duckdb.Expression:
@@ -163,7 +147,5 @@ def _from_json(name: str) -> duckdb.Expression:
 
 def _cause(error: Exception) -> str:
     """DuckDB's diagnosis, without its advice on options that our users cannot set."""
-    if "detect the CSV parsing dialect" in str(error):
-        return "its lines make no one table. Look for mixed line ends, a stray quote, or rows of uneven length."
-    diagnosis = str(error).split("Possible")[0].split("The search space")[0].split("LINE ")[0].split("Try auto")[0]
-    return " ".join(line for line in diagnosis.splitlines() if line and not line.startswith("Original Line"))[:300]
+    diagnosis = str(error).split("Possible")[0].split("LINE ")[0].split("Try auto")[0]
+    return " ".join(diagnosis.split())[:300]

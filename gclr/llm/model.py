@@ -1,6 +1,7 @@
 """The model interface, `choose` and `write`, in front of the answer cache and an engine."""
 
 import json
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, dataclass
@@ -9,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pydantic
 
-from gclr.errors import GclrError
 from gclr.llm.prompt import Prompt
 from gclr.llm.requests import Choose, Reply, Request, Write
+from gclr.llm.tally import TRIAL_CALLS, Tally
 from gclr.progress import Progress
 from gclr.store import Cache, content_key
 
@@ -25,11 +26,6 @@ def one_sentence(max_characters: int, min_characters: int = 10, inner_stops: boo
     return rf'^[^"\\\x00-\x1f{"" if inner_stops else "."}]{{{min_characters},{max_characters}}}\.?$'
 
 
-def check_failures(failed: int, asked: int, last_error: str | None) -> None:
-    if 2 * failed > asked:
-        raise GclrError(f"The model failed on {failed:,} of {asked:,} questions: {last_error}")
-
-
 @dataclass
 class Usage:
     calls: int = 0
@@ -41,11 +37,6 @@ class Usage:
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*map(operator.add, astuple(self), astuple(other)))
-
-
-def note_failures(usage: Usage, last_error: str | None, progress: Progress) -> None:
-    if usage.failed:
-        progress.note(f"Model calls that failed: {usage.failed:,}. The last: {last_error}")
 
 
 @dataclass(frozen=True)
@@ -65,16 +56,24 @@ class LanguageModel:
     """
 
     def __init__(
-        self, engine: Engine, identity: dict[str, Any], cache: Cache, progress: Progress | None = None
+        self,
+        engine: Engine,
+        identity: dict[str, Any],
+        cache: Cache,
+        progress: Progress | None = None,
+        tally: Tally | None = None,
     ) -> None:
         self._engine, self._identity, self._cache = engine, identity, cache
-        self._progress = progress or Progress()
+        self._progress, self._tally = progress or Progress(), tally or Tally()
         self.usage = Usage()
         self.history: list[Exchange] = []
         self.last_error: str | None = None
         self.unusable = 0  # replies that came to nothing, whether asked for now or remembered
-        self.journal: Cache | None = None  # with failures too, so that a resumed run goes the same way
-        self._unjournalled: dict[str, Any] = {}
+
+    @property
+    def skipped(self) -> list[str]:
+        """The subjects of the requests that got no answer, which a repeat of the run would make again."""
+        return list(dict.fromkeys(each.subject for each in self.history if each.answer is None))
 
     def choose(self, questions: Sequence[Choose], subjects: Sequence[str] = ()) -> list[np.ndarray | None]:
         """The probability of each option, from the model's own scores for their names; None where that failed."""
@@ -103,32 +102,31 @@ class LanguageModel:
             self.last_error = flaw
         return flaw is None
 
-    def commit(self) -> None:
-        """Add the replies so far to the journal."""
-        if self.journal is not None:
-            self.journal.put({key: json.dumps(value).encode() for key, value in self._unjournalled.items()})
-        self._unjournalled.clear()
-
     def _answer(self, requests: Sequence[Request], subjects: Sequence[str], parse: Callable[[Any], Any]) -> list[Any]:
-        keys = [content_key(self._identity, request) for request in requests]
-        stored = self.journal.get(keys) if self.journal else {}
-        stored |= self._cache.get(key for key in keys if key not in stored)
-        answers = {key: json.loads(value) for key, value in stored.items()}
+        if not requests:
+            return []
+        keys, kind = [content_key(self._identity, request) for request in requests], type(requests[0])
+        answers = {key: json.loads(value) for key, value in self._cache.get(keys).items()}
         missing = {key: request for key, request in zip(keys, requests, strict=True) if key not in answers}
         self.usage.cached += len(keys) - len(missing)
-        missing_keys, done = list(missing), 0
-        for replies in self._engine(list(missing.values())) if missing else ():
-            good = {missing_keys[at]: reply.value for at, reply in replies.items() if self._accept(reply, parse)}
-            self._cache.put({key: json.dumps(value).encode() for key, value in good.items()})
-            answers |= good
-            done += len(replies)
-            self._progress.update(done, len(missing), "calls")
+        self._tally.answered[kind] += len(answers)
+        trial = list(missing)[:: math.ceil(len(keys) / TRIAL_CALLS)] if self._tally.needs_a_trial(kind) else []
+        done = 0
+        for asked in filter(None, (trial, [key for key in missing if key not in trial])):
+            for replies in self._engine([missing[key] for key in asked]):
+                good = {asked[at]: reply.value for at, reply in replies.items() if self._accept(reply, parse)}
+                self._cache.put({key: json.dumps(value).encode() for key, value in good.items()})
+                answers |= good
+                self._tally.answered[kind] += len(good)
+                self._tally.lost[kind] += len(replies) - len(good)
+                done += len(replies)
+                self._progress.update(done, len(missing), "calls")
+            self._tally.check(kind, self.last_error)
         values = [answers.get(key) for key in keys]
         self.history += map(
             Exchange, [self._identity["name"]] * len(keys), subjects or [""] * len(keys), requests, values
         )
         self.unusable += values.count(None)
-        self._unjournalled.update(zip(keys, values, strict=True) if self.journal else ())
         return [None if value is None else parse(value) for value in values]
 
     def _accept(self, reply: Reply, parse: Callable[[Any], Any]) -> bool:
@@ -142,6 +140,6 @@ class LanguageModel:
                 return True
             self.last_error = reply.error
         except pydantic.ValidationError as error:
-            self.last_error = f"the reply does not fit its schema: {error.errors()[0]['msg']}"
+            self.last_error = f"the reply does not fit its schema ({error.errors()[0]['msg']}): {reply.value[:200]}"
         self.usage.failed += 1
         return False

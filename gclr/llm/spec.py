@@ -1,9 +1,10 @@
 """Everything that decides what a model answers, settled without loading it."""
 
 import importlib.util
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from gclr.errors import GclrError
 from gclr.hardware import best_device, fast_dtype
@@ -19,12 +20,23 @@ DEFAULT_GPU_MODEL = "Qwen/Qwen3-8B"
 class ModelSpec:
     name: str
     revision: str  # of an endpoint, its URL
-    backend: Literal["transformers", "vllm", "endpoint"]
+    backend: Literal["transformers", "vllm", "endpoint", "batch"]
     dtype: str
     context_tokens: int
     on_gpu: bool = False
     tensor_parallel: int = 1
     pipeline_parallel: int = 1
+    version: str | None = None  # the user's, of weights that change under one name
+    request_fields: str | None = None  # as JSON
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What keeps cached answers apart. A field that is unset is left out, so that adding one loses no cache."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    @property
+    def is_hosted(self) -> bool:
+        return self.backend in ("endpoint", "batch")
 
     @property
     def hub_revision(self) -> str | None:
@@ -40,9 +52,17 @@ class ModelSpec:
         return self.tensor_parallel * self.pipeline_parallel
 
 
-def endpoint_spec(settings: ModelSettings) -> ModelSpec:
-    assert settings.model and settings.endpoint
-    return ModelSpec(settings.model, settings.endpoint.rstrip("/"), "endpoint", "auto", settings.context_tokens)
+def hosted_spec(settings: ModelSettings) -> ModelSpec:
+    assert settings.model
+    return ModelSpec(
+        settings.model,
+        (settings.endpoint or "").rstrip("/"),
+        "endpoint" if settings.endpoint else "batch",
+        "auto",
+        settings.context_tokens,
+        version=settings.model_version,
+        request_fields=json.dumps(settings.request_fields, sort_keys=True) if settings.request_fields else None,
+    )
 
 
 def resolve_spec(settings: ModelSettings, on_gpu: bool) -> ModelSpec:
@@ -63,6 +83,7 @@ def resolve_spec(settings: ModelSettings, on_gpu: bool) -> ModelSpec:
         on_gpu,
         settings.tensor_parallel,
         settings.pipeline_parallel,
+        settings.model_version,
     )
 
 

@@ -62,6 +62,9 @@ class TerminalProgress(Progress):
     def note(self, message: str) -> None:
         say(message)
 
+    def warn(self, message: str) -> None:
+        say(f"Note: {message}")
+
     def _show(self, detail: str) -> None:
         self._status.update("".join(self.open_stages[-1:]) + detail)
 

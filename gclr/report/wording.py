@@ -10,6 +10,7 @@ METRIC_NAMES = {
     "conductance": "Conductance",
     "modularity": "Modularity",
 }
+_NAMED_SKIPS = 10
 _VIEWS = {
     "embedding": "embeddings",
     "topics": "words",
@@ -23,6 +24,17 @@ _VIEWS = {
 def calls_line(llm: dict[str, Any]) -> str:
     calls = f" Model calls: {llm['calls']:,} made, {llm['cached']:,} from the cache, {llm['failed']:,} failed."
     return f"Asked about {llm['asked']:,} nodes; {llm['answered']:,} got an answer.{calls if llm['model'] else ''}"
+
+
+def skip_lines(summary: dict[str, Any]) -> list[str]:
+    llm = summary["llm"]
+    if not (count := llm.get("skipped")):
+        return []
+    named = ", ".join(map(repr, llm["skipped_ids"][:_NAMED_SKIPS])) + (", …" if count > _NAMED_SKIPS else "")
+    advice = "" if "corrections" in summary else " The same command with the same --out asks about them again."
+    return [
+        f"Skipped {count:,} that the model gave no answer for: {named}. The last failure: {llm['last_error']}.{advice}"
+    ]
 
 
 def stop_lines(llm: dict[str, Any]) -> list[str]:

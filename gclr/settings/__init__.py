@@ -2,11 +2,13 @@
 
 from gclr.settings.cluster import BUILT_IN_METHODS, MAX_CLUSTERS, ClusterSettings
 from gclr.settings.columns import NO_COLUMN, ColumnSettings
+from gclr.settings.idle import idle_settings
 from gclr.settings.label import LabelSettings
 from gclr.settings.learn import LearnSettings
 from gclr.settings.parsing import StrictModel, load_settings, parse, parse_assignments, read_yaml
 from gclr.settings.predictor import PredictorSettings
 from gclr.settings.shared import HARDWARE_SETTINGS, SCALING_SETTINGS, AskingSettings, ModelSettings, RunSettings
+from gclr.settings.sources import InMemory, table_source
 
 __all__ = [
     "BUILT_IN_METHODS",
@@ -17,14 +19,17 @@ __all__ = [
     "AskingSettings",
     "ClusterSettings",
     "ColumnSettings",
+    "InMemory",
     "LabelSettings",
     "LearnSettings",
     "ModelSettings",
     "PredictorSettings",
     "RunSettings",
     "StrictModel",
+    "idle_settings",
     "load_settings",
     "parse",
     "parse_assignments",
     "read_yaml",
+    "table_source",
 ]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import pydantic
 from pydantic import Field
 
-from gclr.settings.shared import AskingSettings, Share
+from gclr.settings.shared import BATCH_ROUND_TRIPS, AskingSettings, Share
 
 BUILT_IN_METHODS = ("diffusion", "dmon", "mincut", "diffpool", "dinknet")
 MAX_CLUSTERS = 1000
@@ -90,6 +90,11 @@ class ClusterSettings(AskingSettings):
     @property
     def has_fixed_weights(self) -> bool:
         return self.fixed_weights is not None or self.ensemble == "paper"
+
+    @property
+    def most_rounds(self) -> int | None:
+        """Naming takes a round trip before the questions, and one after them."""
+        return (BATCH_ROUND_TRIPS - 2) // (1 + self.reason) if self.batch and not self.answers else None
 
     @property
     def fine_tunes(self) -> bool:

@@ -1,4 +1,4 @@
-"""Which columns of the user's tables hold what."""
+"""How the user's tables are read, and which columns hold what."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ NO_COLUMN = "none"
 
 
 class ColumnSettings(StrictModel):
-    id_column: str | None = Field(None, description="The nodes' ids. Unset: `id`.")
+    id_column: str | None = Field(None, description="The nodes' ids. Unset: `id`, or the rows' numbers.")
     text_columns: list[str] | None = Field(
         None, min_length=1, description="One or more, joined in this order: `title,abstract`. Unset: `text`."
     )
@@ -23,6 +23,16 @@ class ColumnSettings(StrictModel):
     source_column: str | None = Field(None, description="One end of an edge. Unset: `src` or `source`.")
     target_column: str | None = Field(None, description="Its other end. Unset: `dst` or `target`.")
     weight_column: str | None = Field(None, description="Its strength, or `none`. Unset: `weight`, if it is there.")
+    encoding: str | None = Field(None, description="Of CSV files and documents, such as `cp1252`. Unset: detected.")
+
+    @pydantic.field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, value: str | None) -> str | None:
+        try:
+            "a".encode(value or "utf-8")
+        except LookupError:
+            raise ValueError("Python knows no such encoding") from None
+        return value
 
     @pydantic.field_validator("text_columns", mode="before")
     @classmethod

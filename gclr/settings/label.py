@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from gclr.settings.predictor import PredictorSettings
-from gclr.settings.shared import AskingSettings, CodebookSource, Share
+from gclr.settings.shared import BATCH_ROUND_TRIPS, AskingSettings, Share
+from gclr.settings.sources import CodebookSource
 
 
 class LabelSettings(PredictorSettings, AskingSettings):
@@ -23,6 +24,14 @@ class LabelSettings(PredictorSettings, AskingSettings):
     hide_labels: bool = Field(False, description="Use the `label` column only to score the result.")
     min_confidence: Share = Field(0, description="Leave a node without a label if its confidence is below this.")
     shortlist: int = Field(40, ge=2, le=200, description="With more classes, a node is offered only its likeliest.")
+
+    @property
+    def calls_per_node(self) -> int:
+        return 1 + (self.context == "summary") + (self.reasoning != "none")
+
+    @property
+    def most_rounds(self) -> int | None:
+        return BATCH_ROUND_TRIPS // self.calls_per_node if self.batch and not self.answers else None
 
     @property
     def uses_model(self) -> bool:

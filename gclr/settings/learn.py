@@ -7,7 +7,8 @@ import pydantic
 from pydantic import Field
 
 from gclr.settings.predictor import PredictorSettings
-from gclr.settings.shared import NO_MODEL, CodebookSource, Query
+from gclr.settings.shared import NO_MODEL, Query
+from gclr.settings.sources import CodebookSource
 
 
 class LearnSettings(PredictorSettings):

@@ -5,7 +5,8 @@ from typing import Any, Literal
 import pydantic
 from pydantic import Field
 
-from gclr.settings.shared import FileOrUri, RunSettings
+from gclr.settings.shared import RunSettings
+from gclr.settings.sources import FileOrUri
 
 
 class PredictorSettings(RunSettings):

@@ -1,5 +1,6 @@
 """The settings that all commands have."""
 
+import json
 import math
 import re
 from fractions import Fraction
@@ -11,37 +12,39 @@ from pydantic import Field
 
 from gclr.settings.columns import ColumnSettings
 from gclr.settings.parsing import StrictModel
-from gclr.storage import Location, absolute, locate
+from gclr.settings.sources import FileOrUri, TableSource
 
 NO_MODEL = "none"
-SCALING_SETTINGS = ("min_replicas", "max_replicas", "idle_seconds", "concurrency", "token_cap")
+# These change no result, so they may differ between a run and its repeat.
+SCALING_SETTINGS = (
+    *("min_replicas", "max_replicas", "idle_seconds", "gpu_memory"),
+    *("concurrency", "token_cap", "timeout_seconds", "batch"),
+)
 HARDWARE_SETTINGS = (*SCALING_SETTINGS, "device", "tensor_parallel", "pipeline_parallel")
+BATCH_ROUND_TRIPS = 4
 _CPU_CHARACTERS, _GPU_CHARACTERS = 200, 2000
-
-
-def _full_name(where: Any) -> Any:
-    return str(absolute(locate(where))) if isinstance(where, str | Location) else where
-
-
-def _codebook_source(given: Any) -> Any:
-    """A file's name, or the classes themselves."""
-    if isinstance(given, pydantic.BaseModel):
-        return given.model_dump(mode="json")["classes"]
-    if not isinstance(given, str | Location | list | tuple):
-        raise ValueError("give a file, a codebook, or a list of classes")
-    return _full_name(given)
 
 
 Share = Annotated[float, Field(ge=0, le=1)]
 FullPath = Annotated[Path, pydantic.AfterValidator(lambda path: path.expanduser().resolve())]
-FileOrUri = Annotated[str, pydantic.BeforeValidator(_full_name)]
-CodebookSource = Annotated[str | list[Any], pydantic.BeforeValidator(_codebook_source)]
+JsonObject = Annotated[
+    dict[str, pydantic.JsonValue],
+    pydantic.BeforeValidator(lambda given: json.loads(given) if isinstance(given, str) else given),
+]
 Query = Literal["cover", "entropy", "least_confidence", "margin", "random"]
 
 
 class ModelSettings(StrictModel):
     model: str | None = Field(None, description="A Hugging Face name, a folder, or `none`. Unset: by hardware.")
     endpoint: str | None = Field(None, description="An OpenAI-compatible server's URL, such as `http://host:8000/v1`.")
+    batch: FileOrUri | None = Field(None, description="A folder in which to exchange batch files with the model.")
+    request_fields: JsonObject | None = Field(
+        None, description="More fields for each request to an endpoint or in a batch, as JSON. A null removes ours."
+    )
+    model_version: str | None = Field(
+        None, description="Any text. Change it when the weights change under the same name, to ask afresh."
+    )
+    timeout_seconds: float = Field(300, gt=0, description="How long a call to an endpoint may take.")
     concurrency: int = Field(8, ge=1, le=512, description="The most calls that are open at an endpoint.")
     token_cap: int = Field(10_000_000, ge=1, description="The most tokens that one command spends at an endpoint.")
     backend: Literal["transformers", "vllm"] | None = Field(
@@ -56,6 +59,7 @@ class ModelSettings(StrictModel):
     context_tokens: int = Field(4096, ge=256, description="The longest prompt and reply. Documents are cut to fit.")
     tensor_parallel: int = Field(1, ge=1, description="GPUs that share each layer of one vLLM engine.")
     pipeline_parallel: int = Field(1, ge=1, description="Pipeline stages of one vLLM engine.")
+    gpu_memory: float = Field(0.85, gt=0, le=1, description="The share of each GPU's memory that vLLM takes.")
     min_replicas: int = Field(0, ge=0, description="The engines that stay while the pool is idle.")
     max_replicas: int = Field(1, ge=1, description="The most engines that the pool grows to.")
     idle_seconds: float = Field(120, ge=1, description="How long a spare engine waits for work on a cluster.")
@@ -64,8 +68,12 @@ class ModelSettings(StrictModel):
     def _check_together(self) -> Self:
         if self.min_replicas > self.max_replicas:
             raise ValueError("min_replicas cannot be above max_replicas")
-        if self.endpoint and (self.model or NO_MODEL).lower() == NO_MODEL:
-            raise ValueError("an endpoint needs the name of its model; give --model")
+        if self.endpoint and self.batch:
+            raise ValueError("give --endpoint or --batch, not both")
+        if self.is_hosted and (self.model or NO_MODEL).lower() == NO_MODEL:
+            raise ValueError(f"{'a batch' if self.batch else 'an endpoint'} needs the name of its model; give --model")
+        if (self.request_fields or {}).keys() & {"model", "messages", "stream"}:
+            raise ValueError("request_fields cannot set model, messages or stream")
         return self
 
     @pydantic.model_validator(mode="before")
@@ -78,6 +86,11 @@ class ModelSettings(StrictModel):
                 "endpoint takes an http or https URL with no password or query; put a key in OPENAI_API_KEY"
             )
         return values
+
+    @property
+    def is_hosted(self) -> bool:
+        """Whether the model is reached by chat completions, and not loaded by gclr."""
+        return bool(self.endpoint or self.batch)
 
     @property
     def uses_model(self) -> bool:
@@ -115,10 +128,9 @@ class RunSettings(ModelSettings, ColumnSettings):
     def _apply_preset(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
-        # Both need the probability of every option, and an endpoint tells at most those of a few.
-        unscored = {
-            name: 0 for name in ("calibrate", "word_weight") if values.get("endpoint") and name in cls.model_fields
-        }
+        # Both need the probability of every option, and a hosted model tells at most those of a few.
+        is_hosted = values.get("endpoint") or values.get("batch")
+        unscored = {name: 0 for name in ("calibrate", "word_weight") if is_hosted and name in cls.model_fields}
         return unscored | (cls.paper_preset if values.get("preset") == "paper" else {}) | values
 
     @pydantic.field_validator("budget", mode="before")
@@ -137,21 +149,29 @@ class RunSettings(ModelSettings, ColumnSettings):
         return math.floor(Fraction(self.budget[:-1]) * node_count / 100)
 
     def characters_read(self, on_gpu: bool) -> int:
-        return self.document_characters or (_GPU_CHARACTERS if on_gpu or self.endpoint else _CPU_CHARACTERS)
+        return self.document_characters or (_GPU_CHARACTERS if on_gpu or self.is_hosted else _CPU_CHARACTERS)
 
 
 class AskingSettings(RunSettings):
     """What `cluster` and `label` share."""
 
-    answers: FileOrUri | None = Field(None, description="A table (`id`, `label`) to consult in place of the model.")
+    answers: TableSource | None = Field(None, description="A table (`id`, `label`) to consult in place of the model.")
     query: Literal["adaptive", Query] = Field(
         "adaptive",
         description="How nodes are picked; `adaptive` covers the graph first, then asks about doubtful ones.",
     )
     rounds: int | None = Field(
-        None, ge=1, le=100, description="Rounds that share the budget evenly. Unset: up to 7 if `adaptive`, else 1."
+        None,
+        ge=1,
+        le=100,
+        description="Rounds that share the budget evenly. Unset: up to 7 if `adaptive` (fewer with `batch`), else 1.",
     )
     trust: Share | None = Field(None, description="0 ignores the answers, 1 lets each one stand. Unset: estimated.")
+
+    @property
+    def most_rounds(self) -> int | None:
+        """That the round trips of batch files leave room for."""
+        return None
 
     @property
     def asked_source(self) -> str:
@@ -161,4 +181,4 @@ class AskingSettings(RunSettings):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _use_a_whole_table(cls, values: Any) -> Any:
-        return {"budget": "100%"} | values if isinstance(values, dict) and values.get("answers") else values
+        return {"budget": "100%"} | values if isinstance(values, dict) and values.get("answers") is not None else values

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from gclr.codebook import Codebook, spoken
 from gclr.evidence.table import NO_ANSWER
 from gclr.llm.calibration import mean_by_group
-from gclr.llm.model import LanguageModel, check_failures
+from gclr.llm.model import LanguageModel
 from gclr.llm.prompt import Document, Templates
 from gclr.llm.reasoning import after_reasoning
 from gclr.llm.requests import Choose
@@ -106,8 +106,6 @@ class Predictor:
         """The log-probability of each option for each node; NaN where the model failed."""
         options = self.options(codebook)
         rows, reasoning = self._ask([options] * len(readings), readings)
-        if len(rows) > 1:
-            check_failures(sum(row is None for row in rows), len(rows), self.model.last_error)
         return options, np.array([np.full(len(options.texts), np.nan) if r is None else r for r in rows]), reasoning
 
     def _ask(

@@ -8,10 +8,11 @@ import pandas as pd
 import pyarrow as pa
 import scipy.sparse as sp
 
-from gclr.errors import GclrError
+from gclr.errors import GclrError, naming_system_errors
 from gclr.graph.graph import Graph
 from gclr.graph.links import link
-from gclr.graph.readers import build_graph, find_tables, read_tables
+from gclr.graph.readers import build_graph, has_no_columns, read_tables
+from gclr.graph.reading import Reading
 from gclr.graph.texts import Texts
 from gclr.progress import Progress
 from gclr.report.numbering import class_numbers
@@ -22,12 +23,13 @@ from gclr.storage import check_new_file, locate, parquet_bytes, write_new_file
 from gclr.views.features import text_hashes
 from gclr.workflows.engines import cache_folder
 from gclr.workflows.newcomers import place_newcomers
+from gclr.workflows.result import Run, with_ids_as
 from gclr.workflows.stored_run import StoredRun
 from gclr.workflows.workbench import Workbench
 
 
 def assign(
-    run: str | Path,
+    run: Run,
     graph: Any,
     edges: Any = None,
     *,
@@ -48,7 +50,10 @@ def assign(
             raise GclrError(f"{out} must end in .parquet or .csv.")
         check_new_file(out, overwrite)
     stored, progress = StoredRun(run), progress or Progress()
-    documents, rows, links = _read(stored, graph, edges, columns, cache)
+    if columns.get("label_column") not in (None, NO_COLUMN):
+        progress.warn("label_column has no effect, since assign reads no labels.")
+    with naming_system_errors():
+        documents, rows, links = _read(stored, graph, edges, columns, cache, progress)
     is_new = rows >= len(stored.trace)
     progress.note(f"{documents.describe()} New to the run: {is_new.sum():,} nodes.")
     kept = [name for name in ("id", "label", "confidence", "source", "cluster") if name in stored.assignments]
@@ -72,31 +77,33 @@ def assign(
     if out is not None:
         is_csv = locate(out).name.lower().endswith(".csv")
         write_new_file(out, csv_bytes(table) if is_csv else parquet_bytes(pa.Table.from_pandas(table)), overwrite)
-    return table
+    return with_ids_as(table, documents.id_dtype)
 
 
 def _read(
-    stored: StoredRun, graph: Any, edges: Any, columns: dict[str, Any], cache: str | Path | None
+    stored: StoredRun, graph: Any, edges: Any, columns: dict[str, Any], cache: str | Path | None, progress: Progress
 ) -> tuple[Graph, np.ndarray, sp.csr_array]:
     """The documents; their rows in a graph of the run's nodes followed by the new ones; and that graph's links."""
     as_in_the_run = {
         name: stored.summary["settings"].get(name) for name in ("id_column", "text_columns", "embedding_column")
     }
-    chosen = parse(ColumnSettings, as_in_the_run | columns | {"label_column": NO_COLUMN})
-    nodes, own_edges = find_tables(graph, cache_folder(cache))
-    table, texts, edge_parts = read_tables(nodes, own_edges if edges is None else edges, chosen)
-    old_ids = stored.stored["id"].cast(pa.large_string())
+    chosen = parse(
+        ColumnSettings, ({} if has_no_columns(graph) else as_in_the_run) | columns | {"label_column": NO_COLUMN}
+    )
+    reading = Reading(chosen.encoding, progress.warn)
+    tables = read_tables(graph, edges, chosen, cache_folder(cache), reading)
+    table, old_ids = tables.nodes, stored.stored["id"].cast(pa.large_string())
     rows = pd.Index(stored.assignments["id"]).get_indexer(table["id"].to_pandas())
     is_new = rows < 0
     if stored.space is not None:
-        is_new |= stored.space.own.text_hashes[rows] != text_hashes(texts)
+        is_new |= stored.space.own.text_hashes[rows] != text_hashes(tables.texts)
     # The new nodes come first here, so that an edge to a changed node goes to its new text.
-    links, counts = link(pa.chunked_array([*table["id"].filter(is_new).chunks, *old_ids.chunks]), edge_parts)
+    links, counts = link(pa.chunked_array([*table["id"].filter(is_new).chunks, *old_ids.chunks]), tables.edges)
     order = np.roll(np.arange(links.shape[0]), -is_new.sum())
     links = links[order][:, order] + sp.block_diag([stored.adjacency, sp.csr_array((is_new.sum(),) * 2)])
     rows[is_new] = len(old_ids) + np.arange(is_new.sum())
     no_links = sp.csr_array((len(table), len(table)), dtype=np.float32)
-    return build_graph(table, texts, no_links, counts), rows, sp.csr_array(links > 0, dtype=np.float32)
+    return build_graph(tables, no_links, counts, reading), rows, sp.csr_array(links > 0, dtype=np.float32)
 
 
 def _same_texts(stored: StoredRun, documents: Graph, is_unlinked: np.ndarray) -> np.ndarray:

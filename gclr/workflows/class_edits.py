@@ -2,7 +2,6 @@
 
 import difflib
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from gclr.views.keywords import distinctive_keywords
 from gclr.views.kmeans import tightest_kmeans
 from gclr.views.linalg import row_sample
 from gclr.workflows.correcting import correcting
-from gclr.workflows.result import Result
+from gclr.workflows.result import Result, Run
 from gclr.workflows.stored_run import StoredRun
 
 _RESTARTS = 8
@@ -23,7 +22,7 @@ _READ_PER_PART = 400
 
 
 def rename(
-    run: str | Path, name: str | int, new_name: str, *, description: str | None = None, progress: Progress | None = None
+    run: Run, name: str | int, new_name: str, *, description: str | None = None, progress: Progress | None = None
 ) -> Result:
     """Give a class of a finished run another name. `name` may also be a cluster's number."""
     with correcting(run, progress) as (stored, save):
@@ -34,9 +33,7 @@ def rename(
         return save(f"Renamed {old!r} to {own['name']!r}.")
 
 
-def merge(
-    run: str | Path, names: Sequence[str | int], *, name: str | None = None, progress: Progress | None = None
-) -> Result:
+def merge(run: Run, names: Sequence[str | int], *, name: str | None = None, progress: Progress | None = None) -> Result:
     """Make one class of several. It has the first one's number and, unless `name` is given, its name."""
     with correcting(run, progress) as (stored, save):
         places = list(dict.fromkeys(_place(stored, each) for each in names))
@@ -61,7 +58,7 @@ def merge(
         return save(f"Merged {said} into {first['name']!r}.")
 
 
-def split(run: str | Path, name: str | int, *, into: int = 2, progress: Progress | None = None) -> Result:
+def split(run: Run, name: str | int, *, into: int = 2, progress: Progress | None = None) -> Result:
     """Make several classes of one, named by their keywords. The largest part keeps the number."""
     with correcting(run, progress) as (stored, save):
         place, table = _place(stored, name), stored.assignments
@@ -109,7 +106,7 @@ def _place(run: StoredRun, name: str | int) -> int:
     """By its name, whatever the case; else by its number."""
     numbers = [str(each["number"]) for each in run.classes]
     by_name = [(name, run.names), (spoken(name), list(map(spoken, run.names)))] if isinstance(name, str) else []
-    for key, keys in (*by_name, (str(name), numbers)):
+    for key, keys in (*by_name, (name, run.former_names), (str(name), numbers)):
         if key in keys:
             return keys.index(key)
     (closest,) = difflib.get_close_matches(str(name), run.names, n=1, cutoff=0)
@@ -125,7 +122,5 @@ def _free_name(run: StoredRun, name: str, own_places: Collection[int]) -> str:
 
 
 def _relabel(run: StoredRun, places: Sequence[int], name: str) -> None:
-    table, old_names = run.assignments, [run.names[place] for place in places]
-    for column in {"label", "llm_label", "predicted_label"} & set(table):
-        table.loc[table[column].isin(old_names), column] = name
+    run.relabel({run.names[place]: name for place in places})
     run.classes[places[0]]["name"] = name

@@ -5,13 +5,14 @@ from typing import Any
 
 from gclr.feedback.finetune import fine_tune
 from gclr.progress import Progress
-from gclr.runs import RunFolder
+from gclr.runs import PICKS, RunFolder
 from gclr.runtime.trials import results_of
 from gclr.settings import ClusterSettings, load_settings
+from gclr.store import open_store
 from gclr.workflows.cluster_output import FILES, collect
 from gclr.workflows.cluster_run import ClusterRun
 from gclr.workflows.out import run_once
-from gclr.workflows.result import Result
+from gclr.workflows.result import Finished, Result
 from gclr.workflows.workbench import open_workbench
 
 
@@ -29,19 +30,22 @@ def cluster(
 ) -> Result:
     """Group a graph's nodes into named clusters.
 
-    `graph` is a folder, the name of a built-in data set, PyG `Data`, or a table of nodes (a data frame or an Arrow
-    table) with its `edges`. Other keywords are settings, such as `k=7` or `budget="5%"`, and win over `config`.
-    Nothing is written unless `out` is given. Raises `GclrError` for anything that the caller can fix.
+    `graph` is a list or Series of texts, a file or folder, the name of a built-in data set, PyG `Data`, or a table of
+    nodes (a data frame or an Arrow table) with its `edges`. Other keywords are settings, such as `k=7` or
+    `budget="5%"`, and win over `config`. Nothing is written unless `out` is given. Raises `GclrError` for anything
+    that the caller can fix and, with `batch`, `AnswersNeeded` until the results are there.
     """
     chosen = load_settings(ClusterSettings, config, settings)
     with open_workbench(graph, edges, chosen, address, cache, progress) as bench:
         run = ClusterRun(bench, chosen)
 
-        def compute(folder: RunFolder | None) -> Result:
+        def compute(folder: RunFolder | None) -> Finished:
             if folder:
-                bench.engines.copy_answers_to(folder.begin())
+                bench.engines.copy_answers_to(work := folder.begin())
+                if run.model and not run.table:
+                    run.refinement.rounds.memory = open_store(work, PICKS)
             refine(run)
-            return collect(run, folder)
+            return collect(run)
 
         return run_once(bench, out, overwrite, run.fingerprint, FILES, compute)
 

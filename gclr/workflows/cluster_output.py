@@ -1,36 +1,36 @@
 """A finished cluster run as Python objects, and as the files of its folder."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
 from gclr.codebook import Codebook
 from gclr.evidence.table import NO_ANSWER
-from gclr.llm.chat import stated_confidence
-from gclr.llm.model import note_failures
+from gclr.llm.completion import stated_confidence
 from gclr.llm.transcript import TRANSCRIPT, transcript_bytes
 from gclr.report.page import REPORT
-from gclr.runs import Content, RunFolder
+from gclr.runs import Content
 from gclr.storage import parquet_bytes
 from gclr.workflows.cluster_run import ClusterRun
 from gclr.workflows.cluster_summary import summarise
 from gclr.workflows.evidence_file import EVIDENCE, evidence_bytes
-from gclr.workflows.result import ASSIGNMENTS, Result, page_bytes
+from gclr.workflows.result import ASSIGNMENTS, Finished, page_bytes
 from gclr.workflows.saved_model import MODEL, Space, model_bytes
 from gclr.workflows.trace import TRACE, for_some, trace_writer
 
 FILES = (ASSIGNMENTS, "codebook.yaml", REPORT, MODEL, TRACE, EVIDENCE, TRANSCRIPT)
 
 
-def collect(run: ClusterRun, folder: RunFolder | None) -> Result:
+def collect(run: ClusterRun) -> Finished:
     codebook, profiles = run.final_codebook()
     assignments, summary = _assignments(run, codebook), summarise(run, codebook, profiles)
-    if run.model:
-        note_failures(run.model.usage, run.model.last_error, run.bench.progress)
-    if folder is not None:
+
+    def contents() -> Sequence[Content]:
         space = run.bench.space(
             run.refinement.views, run.settings, None if run.settings.fine_tunes else run.refinement.fitted.model
         )
-        contents = (
+        return (
             parquet_bytes(assignments),
             codebook.to_yaml().encode(),
             page_bytes(run.bench, space, summary, assignments, run.refinement.start_clusters),
@@ -39,8 +39,8 @@ def collect(run: ClusterRun, folder: RunFolder | None) -> Result:
             evidence_bytes(run.graph.ids, run.refinement.fitted.evidence, run.settings.asked_source),
             transcript_bytes(run.model.history if run.model else []),
         )
-        folder.finish(contents, summary, run.bench.progress)
-    return Result(assignments.to_pandas(), codebook, summary, folder.path if folder else None)
+
+    return Finished(assignments, codebook, summary, contents)
 
 
 def _assignments(run: ClusterRun, codebook: Codebook) -> pa.Table:
@@ -69,7 +69,7 @@ def _trace(run: ClusterRun) -> Content:
     asked_in, answer_confidence = np.zeros(count, int), np.full(count, np.nan)
     asked_in[answers.nodes] = answers.rounds
     answer_confidence[answers.nodes] = np.where(answers.labels == NO_ANSWER, np.nan, answers.confidence)
-    answer_confidence = stated_confidence(answer_confidence, run.settings.endpoint)
+    answer_confidence = stated_confidence(answer_confidence, run.settings.is_hosted)
     columns = {
         "answer_confidence": pa.array(answer_confidence, from_pandas=True),
         "reasoning": for_some(count, run.questioner.reasoning if run.questioner else {}, pa.string()),

@@ -85,7 +85,7 @@ class ClusterRun:
     def naming_calls(self, k: int) -> int:
         """At most: clusters that feedback changes are named again."""
         renamed = self.most_calls > 0 and self.settings.prompt == "concepts"
-        return (3 if self.settings.refine_names else 2) * k * (1 + renamed)
+        return (1 if self.settings.batch else 3 if self.settings.refine_names else 2) * k * (1 + renamed)
 
     def plan(self) -> str:
         asked, k = self.budget, self.refinement.k
@@ -137,6 +137,7 @@ class ClusterRun:
             characters,
             settings.refine_names,
             settings.language,
+            in_one_call=settings.batch is not None,
         )
 
     def _source(self) -> AnswerTable | Questioner:

@@ -8,7 +8,7 @@ from gclr.clustering.metrics import all_scores
 from gclr.clustering.profiles import Profile
 from gclr.codebook import Codebook
 from gclr.workflows.cluster_run import ClusterRun
-from gclr.workflows.result import asking_counts, summary_head
+from gclr.workflows.result import asking_counts, skips, summary_head
 
 
 def summarise(run: ClusterRun, codebook: Codebook, profiles: Sequence[Profile]) -> dict[str, Any]:
@@ -37,6 +37,7 @@ def summarise(run: ClusterRun, codebook: Codebook, profiles: Sequence[Profile]) 
             "model": run.model_spec and asdict(run.model_spec),
             **asking_counts(refinement.answers, refinement.rounds),
             **asdict(run.usage),
+            **(skips(run.model.skipped, run.model.last_error) if run.model else skips([], None)),
             "engine_loads": run.bench.engines.loads,
         },
         "timings": run.bench.progress.timings(),

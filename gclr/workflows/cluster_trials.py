@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gclr.errors import GclrError
+from gclr.llm.requests import Unanswered
 from gclr.runtime.trials import Outcome
 from gclr.settings import ClusterSettings, parse
 from gclr.storage import Location
@@ -32,6 +33,7 @@ class ClusterTrials:
         bench, active = self._bench, {key: self.runs[key] for key in paths}
         errors: dict[TrialKey, str] = {}
         tuning: list[TrialKey] = []
+        waiting: list[ClusterRun] = []
 
         def end_round(key: TrialKey, weights: list[Any], cross_fitted: np.ndarray | None) -> None:
             run = active[key]
@@ -63,10 +65,14 @@ class ClusterTrials:
                         end_round(key, [], None)
                 except GclrError as error:
                     fail(key, str(error))
+                except Unanswered:
+                    waiting.append(active.pop(key))
             batch = [active[key] for key in tuning]
             jobs = [(*run.refinement.course(), run.refinement.members, not run.rounds_left) for run in batch]
             with bench.progress.stage("run the trials"):
                 bench.trainer.trials(tune_members, jobs, [run.settings for run in batch], on_outcome=receive)
+        if waiting:
+            raise Unanswered
         return errors
 
     def scores(self, paths: Mapping[TrialKey, Location]) -> tuple[Scores, set[TrialKey]]:

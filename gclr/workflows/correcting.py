@@ -3,35 +3,64 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from gclr.errors import GclrError
+from gclr.codebook import Codebook, read_codebook
+from gclr.errors import GclrError, naming_system_errors
 from gclr.progress import Progress
 from gclr.report.atlas import Nodes
 from gclr.report.numbering import class_numbers, places_by_number
 from gclr.report.page import REPORT, run_page
 from gclr.runs import SUMMARY, RunFolder, read_summary
-from gclr.storage import locate, parquet_bytes
-from gclr.workflows.result import ASSIGNMENTS, Result, codebook_of
+from gclr.storage import parquet_bytes
+from gclr.workflows.result import ASSIGNMENTS, CODEBOOK, Result, Run, codebook_of, folder_of, id_dtype_of, with_ids_as
 from gclr.workflows.stored_run import StoredRun
 
 
 @contextmanager
-def correcting(run: str | Path, progress: Progress | None) -> Iterator[tuple[StoredRun, Callable[[str], Result]]]:
+def correcting(run: Run, progress: Progress | None) -> Iterator[tuple[StoredRun, Callable[[str], Result]]]:
     """The run, and a function that takes a sentence on what was changed in it and writes it back."""
-    read_summary(locate(run))
-    folder = RunFolder.existing(locate(run), (ASSIGNMENTS, "codebook.yaml", REPORT))
-    with folder.claimed():
+    read_summary(folder_of(run))
+    folder, progress = RunFolder.existing(folder_of(run), (ASSIGNMENTS, CODEBOOK, REPORT)), progress or Progress()
+    with naming_system_errors(), folder.claimed():
+        stored = StoredRun(run)
         if edited := sorted({ASSIGNMENTS, SUMMARY} & set(folder.users_files())):
             raise GclrError(f"{folder.path / edited[0]} was edited by you, and is never replaced.")
-        stored = StoredRun(run)
         for each, number in zip(stored.classes, class_numbers(stored.summary), strict=True):
             each["number"] = number
-        yield stored, partial(_save, stored, folder, progress or Progress())
+        if has_edits := CODEBOOK in folder.users_files():
+            _take_over(stored, read_codebook(folder.path / CODEBOOK))
+
+        def save(correction: str) -> Result:
+            if has_edits:
+                kept = folder.set_aside(CODEBOOK, "edited")
+                progress.warn(f"Your edits of {CODEBOOK} are now the run's own. The file as you left it is {kept}.")
+            result = _save(stored, folder, progress, correction)
+            place = {"folder": run.folder, "unwritten": run.unwritten} if isinstance(run, Result) else {}
+            return replace(result, assignments=with_ids_as(result.assignments, id_dtype_of(run)), **place)  # type: ignore[arg-type]
+
+        yield stored, save
+
+
+def _take_over(run: StoredRun, edited: Codebook) -> None:
+    """A class is known again by its name, or else by its place among names that kept theirs."""
+    old, new = run.names, edited.names
+    is_in_order = len(old) == len(new) and all(
+        name not in old or name == was for was, name in zip(old, new, strict=True)
+    )
+    if set(old) != set(new) and not is_in_order:
+        raise GclrError(
+            f"You added, removed or moved classes in {run.folder / CODEBOOK}, so it no longer fits the run's labels. "
+            "Move it out of the folder and try again, or label with it: gclr label GRAPH --codebook FILE"
+        )
+    concepts = edited.classes if is_in_order else [edited.classes[new.index(name)] for name in old]
+    run.former_names = old
+    run.relabel({was: concept.name for was, concept in zip(old, concepts, strict=True)})
+    for own, concept in zip(run.classes, concepts, strict=True):
+        own |= concept.model_dump()
 
 
 def _save(run: StoredRun, folder: RunFolder, progress: Progress, correction: str) -> Result:

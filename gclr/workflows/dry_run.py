@@ -57,9 +57,9 @@ def dry_run(
         if run.model_spec:
             specs = dict.fromkeys([run.model_spec, getattr(run, "optimizer_spec", run.model_spec)])
             try:
-                count = _rough_count if chosen.endpoint else PromptEncoder.of(run.model_spec).count
+                count = _rough_count if chosen.is_hosted else PromptEncoder.of(run.model_spec).count
                 steps = [_step(count, calls) for calls in calls_of(run) if calls.count]
-                engines = [_engine(spec, steps, chosen) for spec in specs if steps and not chosen.endpoint]
+                engines = [_engine(spec, steps, chosen) for spec in specs if steps and not chosen.is_hosted]
             except (OSError, ValueError, RowError) as error:
                 raise GclrError(f"Cannot use the model {run.model_spec.name}: {first_line(error)}") from error
         to_encode = len(bench.graph) if run.encoder_spec else 0
@@ -69,7 +69,7 @@ def dry_run(
 
 
 def _rough_count(prompt: Prompt) -> int:
-    """An endpoint's tokenizer is not at hand."""
+    """A hosted model's tokenizer is not at hand."""
     return len(prompt.message + prompt.reply_opening) // _CHARACTERS_PER_TOKEN
 
 

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Collection
-from contextlib import ExitStack
-from dataclasses import asdict
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from gclr.llm.batch import BatchEngine, answers_needed
 from gclr.llm.model import LanguageModel
-from gclr.llm.spec import ModelSpec, endpoint_spec, resolve_spec
+from gclr.llm.requests import Unanswered
+from gclr.llm.spec import ModelSpec, hosted_spec, resolve_spec
+from gclr.llm.tally import Tally
 from gclr.llm.token_cap import TokenCap
 from gclr.progress import Progress
 from gclr.runtime.engine_pool import EnginePool
@@ -22,8 +24,13 @@ if TYPE_CHECKING:
 
 
 def cache_folder(chosen: str | Path | None) -> Location:
+    """A new one is for its owner alone: it holds what models wrote about the documents."""
     default = os.environ.get("GCLR_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "gclr"
-    return locate(chosen or default)
+    folder = locate(chosen or default)
+    if isinstance(folder, Path):
+        with suppress(OSError):  # whatever needs the cache says so
+            folder.mkdir(mode=0o700, parents=True)
+    return folder
 
 
 class Engines:
@@ -39,6 +46,8 @@ class Engines:
 
     def __exit__(self, *error: Any) -> None:
         self._resources.__exit__(*error)
+        if error[0] is Unanswered:
+            raise answers_needed([each for each in self._pools.values() if isinstance(each, BatchEngine)]) from None
 
     @property
     def loads(self) -> int:
@@ -47,8 +56,8 @@ class Engines:
     def spec(self, settings: ModelSettings) -> ModelSpec | None:
         if not settings.uses_model:
             return None
-        if settings.endpoint:
-            return endpoint_spec(settings)
+        if settings.is_hosted:
+            return hosted_spec(settings)
         return resolve_spec(settings, self._ray_cluster.uses_gpus(settings.device))
 
     def model(self, settings: ModelSettings, partner: ModelSpec | None = None) -> LanguageModel | None:
@@ -64,14 +73,16 @@ class Engines:
             self.release(keep=(spec, partner) if partner and self._both_fit(spec, partner, settings) else (spec,))
             return pool(requests)
 
-        return LanguageModel(engine, asdict(spec), self.answers, self._progress)
+        return LanguageModel(engine, spec.identity, self.answers, self._progress, Tally(bool(settings.endpoint)))
 
-    def pool(self, spec: ModelSpec, settings: ModelSettings) -> "EnginePool | EndpointEngine":
+    def pool(self, spec: ModelSpec, settings: ModelSettings) -> "EnginePool | EndpointEngine | BatchEngine":
         if spec not in self._pools and spec.backend == "endpoint":
             from gclr.llm.endpoint import EndpointEngine
 
             self._cap = self._cap or TokenCap(settings.token_cap)
-            self._pools[spec] = self._resources.enter_context(EndpointEngine(spec, settings.concurrency, self._cap))
+            self._pools[spec] = self._resources.enter_context(EndpointEngine(spec, settings, self._cap))
+        elif spec not in self._pools and settings.batch:
+            self._pools[spec] = BatchEngine(spec, locate(settings.batch))
         elif spec not in self._pools:
             pool = EnginePool(self._ray_cluster, spec, settings, self._progress)
             self._pools[spec] = self._resources.enter_context(pool)

@@ -19,19 +19,20 @@ from gclr.verbal import PROMPT_TEMPLATES
 from gclr.verbal.descriptions import telling_words
 from gclr.views.keywords import content_words, stems
 from gclr.workflows.engines import Engines, cache_folder
-from gclr.workflows.result import codebook_of
+from gclr.workflows.result import Run, codebook_of
 from gclr.workflows.stored_run import StoredRun
 
 _SHOWN_NEIGHBOURS = 5
 
 
 def explain(
-    run: str | Path,
+    run: Run,
     node_id: str | int,
     *,
     reason: bool = False,
     model: str | None = None,
     endpoint: str | None = None,
+    batch: str | Path | None = None,
     address: str | None = None,
     cache: str | Path | None = None,
     progress: Progress | None = None,
@@ -40,8 +41,10 @@ def explain(
 
     With `reason`, the run's model (or `model`) also writes out its reasoning, unless it did so before it decided.
     """
-    stored = StoredRun(run)
+    stored, progress = StoredRun(run), progress or Progress()
     summary, explanation = stored.summary, _recorded(stored, str(node_id))
+    if (endpoint or batch) and not (reason or model):
+        progress.warn(f"--{'batch' if batch else 'endpoint'} has no effect without --reason.")
     if not (reason or model) or (explanation.reasoning and not model):
         return explanation
     used = summary["llm"]["model"]
@@ -54,8 +57,9 @@ def explain(
         raise GclrError(
             f"This run used an endpoint. To send the node's text there, add --endpoint {chosen['endpoint']}"
         )
-    settings = parse(ModelSettings, ({"model": model} if model else chosen) | {"endpoint": endpoint})
-    progress = progress or Progress()
+    if not model and chosen.get("batch") and not (batch or endpoint):
+        raise GclrError("This run used batch files. To write one for the node, add --batch DIR.")
+    settings = parse(ModelSettings, ({"model": model} if model else chosen) | {"endpoint": endpoint, "batch": batch})
     with RayCluster(address) as ray_cluster, Engines(ray_cluster, cache_folder(cache), progress) as engines:
         if (writer := engines.model(settings)) is None:
             raise GclrError("Reasoning needs a model, but the model is none.")

@@ -10,7 +10,7 @@ from gclr.settings import LabelSettings, load_settings
 from gclr.workflows.label_output import FILES, collect
 from gclr.workflows.label_run import LabelRun
 from gclr.workflows.out import check_codebook_is_elsewhere, run_once
-from gclr.workflows.result import Result
+from gclr.workflows.result import Finished, Result
 from gclr.workflows.workbench import open_workbench
 
 
@@ -29,20 +29,20 @@ def label(
     """Give every node a class of a codebook, and a confidence.
 
     `graph` and the named keywords are as for `gclr.cluster`. Other keywords are settings, of which `codebook` is
-    required: a file, another result's `codebook`, or a list of names. Nothing is kept unless `out` is given.
+    required: a file, a data frame, another result, or a list of names. Nothing is kept unless `out` is given.
     """
     chosen = load_settings(LabelSettings, config, settings)
     check_codebook_is_elsewhere(chosen.codebook, out)
     with open_workbench(graph, edges, chosen, address, cache, progress) as bench:
         run = LabelRun(bench, chosen)
 
-        def compute(folder: RunFolder | None) -> Result:
+        def compute(folder: RunFolder | None) -> Finished:
             for note in run.introduction():
                 bench.progress.note(note)
             with tempfile.TemporaryDirectory(prefix="gclr-") as scratch:
                 # Named by the run, so that a straggler of a killed one cannot add to another's answers.
                 parts = folder.begin() / f"answers-{folder.fingerprint[:16]}" if folder else Path(scratch, "answers")
                 asking = run.ask(parts)
-            return collect(run, asking, run.decide(asking), folder)
+            return collect(run, asking, run.decide(asking))
 
         return run_once(bench, out, overwrite, run.fingerprint, FILES, compute)

@@ -1,32 +1,35 @@
 """A finished label run as Python objects, and as the files of its folder."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.table import NO_ANSWER
-from gclr.llm.chat import stated_confidence
+from gclr.llm.completion import stated_confidence
 from gclr.llm.transcript import TRANSCRIPT
 from gclr.report.page import REPORT
-from gclr.runs import Content, RunFolder
+from gclr.runs import Content
 from gclr.storage import parquet_bytes
 from gclr.workflows.evidence_file import EVIDENCE, evidence_bytes
 from gclr.workflows.label_run import Asking, LabelRun
 from gclr.workflows.label_summary import summarise
-from gclr.workflows.result import ASSIGNMENTS, Result, page_bytes
+from gclr.workflows.result import ASSIGNMENTS, Finished, page_bytes
 from gclr.workflows.saved_model import MODEL, model_bytes
 from gclr.workflows.trace import TRACE, trace_writer
 
 FILES = (ASSIGNMENTS, "codebook.yaml", REPORT, MODEL, TRACE, EVIDENCE, TRANSCRIPT)
 
 
-def collect(run: LabelRun, asking: Asking, beliefs: Beliefs, folder: RunFolder | None) -> Result:
+def collect(run: LabelRun, asking: Asking, beliefs: Beliefs) -> Finished:
     sure = beliefs.confidence.astype(np.float64) >= run.settings.min_confidence
     classes = np.where(sure, beliefs.best, NO_ANSWER)
     assignments, summary = _assignments(run, asking, beliefs, classes), summarise(run, asking, beliefs, classes)
-    if folder is not None:
+
+    def contents() -> Sequence[Content]:
         space = run.bench.space(run.views, run.settings, asking.fitted.model)
-        contents = (
+        return (
             parquet_bytes(assignments),
             run.codebook.to_yaml().encode(),
             page_bytes(run.bench, space, summary, assignments, run.start_beliefs.best),
@@ -35,8 +38,8 @@ def collect(run: LabelRun, asking: Asking, beliefs: Beliefs, folder: RunFolder |
             evidence_bytes(run.graph.ids, asking.fitted.evidence, run.settings.asked_source),
             b"".join(asking.replies["transcript"].drop_null().to_pylist()),
         )
-        folder.finish(contents, summary, run.bench.progress)
-    return Result(assignments.to_pandas(), run.codebook, summary, folder.path if folder else None)
+
+    return Finished(assignments, run.codebook, summary, contents)
 
 
 def _assignments(run: LabelRun, asking: Asking, beliefs: Beliefs, classes: np.ndarray) -> pa.Table:
@@ -68,7 +71,7 @@ def _trace(run: LabelRun, asking: Asking, beliefs: Beliefs) -> Content:
     reply[asking.replies["node"].to_numpy()] = np.arange(len(asking.replies))
     columns = {
         "asked": is_asked,
-        "answer_confidence": pa.array(stated_confidence(confidence, run.settings.endpoint), from_pandas=True),
+        "answer_confidence": pa.array(stated_confidence(confidence, run.settings.is_hosted), from_pandas=True),
         "reasoning": asking.replies["reasoning"].take(pa.array(reply, mask=reply == NO_ANSWER)),
         "start_class": run.start_beliefs.best,
         "start_confidence": run.start_beliefs.confidence,

@@ -1,6 +1,6 @@
 """One `label` run on a workbench: its checks, its sources of evidence, and its rounds."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,16 +10,19 @@ from gclr.asking.classes import check_codebook, classes_named
 from gclr.asking.questions import ANSWERS, Answerer, question_table
 from gclr.asking.replies import calibrated, fit_liking, never_offered, read_replies
 from gclr.asking.rounds import Rounds
-from gclr.codebook import read_codebook
 from gclr.errors import GclrError
 from gclr.evidence.beliefs import Beliefs, likeliest
 from gclr.evidence.model import Fitted, Model, fit
 from gclr.evidence.prior import EvenPrior, Prior, WordingPrior
 from gclr.evidence.table import CHECK, GIVEN, NO_ANSWER, Evidence
+from gclr.graph.labels import load_codebook
 from gclr.llm.model import Usage
+from gclr.llm.tally import Tally
 from gclr.llm.templates import file_contents, load_templates, template_files
+from gclr.runs import PICKS
 from gclr.settings import HARDWARE_SETTINGS, LabelSettings
 from gclr.storage import Location
+from gclr.store import open_store
 from gclr.verbal import PROMPT_TEMPLATES
 from gclr.verbal.example import read_example
 from gclr.verbal.neighbourhoods import neighbourhood
@@ -42,6 +45,7 @@ class Asking:
     fitted: Fitted
     rounds: Rounds
     usage: Usage = field(default_factory=Usage)
+    last_error: str | None = None
     replies: pa.Table = field(default_factory=ANSWERS.empty_table)  # the model's
     liking: np.ndarray | None = None  # the model's, for each class's name
 
@@ -55,7 +59,7 @@ class LabelRun:
 
     def __init__(self, bench: Workbench, settings: LabelSettings) -> None:
         self.bench, self.graph, self.settings = bench, bench.graph, settings
-        self.codebook = read_codebook(settings.codebook)
+        self.codebook = load_codebook(settings.codebook, bench.reading)
         check_codebook(self.codebook)
         self.class_count = len(self.codebook.classes)
         self.given = self._given()
@@ -90,8 +94,7 @@ class LabelRun:
 
     @property
     def most_calls(self) -> int:
-        each = 1 + (self.settings.context == "summary") + (self.settings.reasoning != "none")
-        return self.budget * each if self.model_spec else 0
+        return self.budget * self.settings.calls_per_node if self.model_spec else 0
 
     def introduction(self) -> list[str]:
         notes = [f"{self.class_count:,} classes; {len(self.given):,} nodes have a label already."]
@@ -134,7 +137,8 @@ class LabelRun:
 
     def ask(self, parts: Location) -> Asking:
         """A model's replies are kept beside `parts` as they come, and those already there are not asked for again."""
-        rounds = Rounds(self.settings, self.budget, self.candidates, self.class_count, self._is_doubted)
+        memory = open_store(parts.parent, PICKS) if self.model_spec else None
+        rounds = Rounds(self.settings, self.budget, self.candidates, self.class_count, self._is_doubted, memory)
         asking = Asking(self.start, rounds)
         while rounds.left:
             with self.bench.progress.stage("pick the nodes"):
@@ -147,6 +151,11 @@ class LabelRun:
             rounds.end_round(asking.fitted)
         self._check_what_was_said(asking)
         return asking
+
+    def skipped(self, asking: Asking) -> list[str]:
+        """The ids of the nodes that the model gave no answer for."""
+        nodes = asking.asked.nodes[asking.asked.labels == NO_ANSWER] if self.model_spec else ()
+        return [self.graph.ids[node] for node in nodes]
 
     def decide(self, asking: Asking) -> Beliefs:
         with self.bench.progress.stage("label every node"):
@@ -167,20 +176,23 @@ class LabelRun:
         return evidence
 
     def _ask_model(self, asking: Asking, picked: np.ndarray, parts: Location) -> None:
-        """One round. If the run is resumed on other hardware its picks may differ, and paid answers come first."""
         before, answered = asking.fitted, read_replies(parts)["node"].to_numpy()
-        if len(answered):
+        if 0 < len(answered) < len(picked):
             self.bench.progress.note(
                 f"Resuming: {len(answered):,} nodes of round {asking.rounds.done + 1} have their answer."
             )
         # Shuffled, so that the first batches are a fair sample of how the model will do.
         picked = np.random.default_rng(self.settings.seed).permutation(picked)
-        waiting = picked[~np.isin(picked, answered)][: max(len(picked) - len(answered), 0)]
+        waiting = picked[~np.isin(picked, answered)]
         recorded = picked[: max(_RECORDED_NODES - len(asking.asked), 0)]
-        done = len(asking.asked) + len(answered)
-        asking.usage += self._stream(before.model, waiting, done, recorded, parts) + Usage(cached=len(answered))
+        done, tally = (
+            len(asking.asked) + len(answered),
+            Tally(bool(self.settings.endpoint), len(asking.replies) + len(answered)),
+        )
+        usage, error = self._stream(before.model, waiting, done, tally, recorded, parts)
+        asking.usage, asking.last_error = asking.usage + usage + Usage(cached=len(answered)), error or asking.last_error
         asking.replies = pa.concat_tables([asking.replies, read_replies(parts)])
-        nodes = np.union1d(answered, waiting)
+        nodes = np.sort(picked)
         asked = asking.asked.then(Evidence.of(nodes, np.full(len(nodes), NO_ANSWER), asking.rounds.done + 1))
         # The liking is measured against a guess at each node's class. The first guess has seen no answer yet.
         for _ in range(2 if self.settings.calibrate and not asking.rounds.done else 1):
@@ -190,7 +202,9 @@ class LabelRun:
                 asking.liking = fit_liking(asking.replies, guessed, self.class_count)
             asking.fitted = self._fit(self.given.then(calibrated(asked, asking.replies, asking.liking)))
 
-    def _stream(self, model: Model, nodes: np.ndarray, done: int, recorded: np.ndarray, parts: Location) -> Usage:
+    def _stream(
+        self, model: Model, nodes: np.ndarray, done: int, tally: Tally, recorded: np.ndarray, parts: Location
+    ) -> tuple[Usage, str | None]:
         assert self.model_spec is not None
         settings, engines = self.settings.model_copy(update={"context": self.context}), self.bench.engines
         names, pool = self.codebook.names, engines.pool(self.model_spec, settings)
@@ -206,7 +220,7 @@ class LabelRun:
             offered = np.sort(likeliest(chances, shortlist), axis=1)
             return question_table(batch, around, offered, np.isin(batch, recorded))
 
-        asked = (pool, asdict(self.model_spec), engines.answers)
+        asked = (pool, self.model_spec.identity, engines.answers, tally)
         answerer = Answerer(*asked, self.templates, settings, self.example, self.codebook, parts)
         with self.bench.progress.stage("ask about nodes"):
             return answer_nodes(nodes, done, self.budget, questions, answerer, pool, self.bench.progress)

@@ -12,14 +12,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gclr.asking.questions import QUESTIONS, Answerer
-from gclr.llm.model import Engine, Usage, check_failures, note_failures
-from gclr.llm.requests import Request
+from gclr.llm.model import Engine, Usage
+from gclr.llm.requests import Request, Unanswered
 from gclr.progress import Progress
 from gclr.runtime.part_stream import stream_row_groups
 from gclr.storage import remove_folder
 
 _BATCHES_PER_FILE = 64
-_ENOUGH_TO_JUDGE = 100  # rows
 
 
 class Pool(Protocol):
@@ -47,9 +46,9 @@ def answer_nodes(
     answerer: Answerer,
     pool: Pool,
     progress: Progress,
-) -> Usage:
-    """A model that fails on most rows ends the run as soon as that is plain."""
-    usage, done, failed, last_error = Usage(), answered_before, 0, None
+) -> tuple[Usage, str | None]:
+    """Returns what they cost, and the last failure's cause."""
+    usage, done, last_error = Usage(), answered_before, None
     size = pool.prompts_per_call
     if isinstance(pool, SharedPool) and len(nodes) < budget and len(nodes) <= size * pool.open_calls:
         size *= pool.open_calls  # a small round is over sooner than a stream has started
@@ -57,14 +56,9 @@ def answer_nodes(
     with closing(_reports(batches, questions, answerer, pool)) as reports:
         for report in reports:
             usage += Usage(**report["usage"])
-            done, failed = done + report["rows"], failed + report["rows"] - report["answered"]
-            last_error = report["last"] or last_error
+            done, last_error = done + report["rows"], report["last"] or last_error
             progress.update(done, budget, "nodes")
-            if done >= _ENOUGH_TO_JUDGE:
-                check_failures(failed, done, last_error)
-    check_failures(failed, done, last_error)
-    note_failures(usage, last_error, progress)
-    return usage
+    return usage, last_error
 
 
 def _reports(
@@ -72,7 +66,7 @@ def _reports(
 ) -> Generator[dict[str, Any], None, None]:
     """This process answers for as long as the cache has everything, so that a repeat starts neither Ray nor a model."""
     if not isinstance(pool, SharedPool) or len(batches) == 1:
-        yield from (answerer(questions(batch)) for batch in batches)
+        yield from _in_turn(batches, questions, answerer)
         return
     from_cache = replace(answerer, engine=_no_engine)
     for number, batch in enumerate(batches):
@@ -82,6 +76,20 @@ def _reports(
             yield from _streamed(batches[number:], questions, answerer, pool)
             return
         yield report
+
+
+def _in_turn(
+    batches: Sequence[np.ndarray], questions: Callable[[np.ndarray], pa.Table], answerer: Answerer
+) -> Iterator[dict[str, Any]]:
+    """A batch file gets the questions of the whole round."""
+    is_waiting = False
+    for batch in batches:
+        try:
+            yield answerer(questions(batch))
+        except Unanswered:
+            is_waiting = True
+    if is_waiting:
+        raise Unanswered
 
 
 def _no_engine(_: Sequence[Request]) -> NoReturn:

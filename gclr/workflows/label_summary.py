@@ -10,7 +10,7 @@ from gclr.asking.classes import classes_named
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.table import NO_ANSWER
 from gclr.workflows.label_run import Asking, LabelRun
-from gclr.workflows.result import asking_counts, summary_head
+from gclr.workflows.result import asking_counts, skips, summary_head
 
 
 def summarise(run: LabelRun, asking: Asking, beliefs: Beliefs, classes: np.ndarray) -> dict[str, Any]:
@@ -32,6 +32,7 @@ def summarise(run: LabelRun, asking: Asking, beliefs: Beliefs, classes: np.ndarr
             "model": run.model_spec and asdict(run.model_spec),
             **asking_counts(asking.asked, asking.rounds),
             **asdict(asking.usage),
+            **skips(run.skipped(asking), asking.last_error),
             "engine_loads": run.bench.engines.loads,
         },
         "timings": run.bench.progress.timings(),

@@ -7,11 +7,10 @@ from gclr.progress import Progress
 from gclr.report.learn_wording import step_line
 from gclr.runs import RunFolder
 from gclr.settings import LearnSettings, load_settings
-from gclr.store import open_store
 from gclr.workflows.learn_output import FILES, collect
 from gclr.workflows.learn_run import LearnRun
 from gclr.workflows.out import check_codebook_is_elsewhere, run_once
-from gclr.workflows.result import Result
+from gclr.workflows.result import Finished, Result
 from gclr.workflows.workbench import open_workbench
 
 
@@ -37,19 +36,17 @@ def learn(
     with open_workbench(graph, edges, chosen, address, cache, progress) as bench:
         run = LearnRun(bench, chosen)
 
-        def compute(folder: RunFolder | None) -> Result:
+        def compute(folder: RunFolder | None) -> Finished:
             for note in _introduction(run):
                 bench.progress.note(note)
             if folder and folder.is_resumed:
-                bench.progress.note("Resuming: the steps that were finished are replayed without the model.")
-            journal = None
+                bench.progress.note("Resuming: the steps that were finished are replayed from their answers.")
             if folder:
-                bench.engines.copy_answers_to(work := folder.begin())
-                journal = open_store(work, "journal")
+                bench.engines.copy_answers_to(folder.begin())
             with bench.progress.stage("learn the codebook"):
-                for step in run.learn(journal):
+                for step in run.learn():
                     bench.progress.note(step_line(vars(step)))
-            return collect(run, run.label(), folder)
+            return collect(run, run.label())
 
         return run_once(bench, out, overwrite, run.fingerprint, FILES, compute)
 

@@ -1,5 +1,6 @@
 """A finished learn run as Python objects, and as the files of its folder."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -8,30 +9,28 @@ import pyarrow as pa
 
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.table import NO_ANSWER
-from gclr.llm.chat import stated_confidence
-from gclr.llm.model import note_failures
+from gclr.llm.completion import stated_confidence
 from gclr.llm.transcript import TRANSCRIPT, transcript_bytes
 from gclr.report.page import REPORT
-from gclr.runs import Content, RunFolder, json_bytes
+from gclr.runs import Content, json_bytes
 from gclr.storage import parquet_bytes
 from gclr.verbal.labelling import Labelling
 from gclr.workflows.learn_run import LearnRun
 from gclr.workflows.learn_summary import summarise
-from gclr.workflows.result import ASSIGNMENTS, Result, page_bytes
+from gclr.workflows.result import ASSIGNMENTS, Finished, page_bytes
 from gclr.workflows.saved_model import MODEL, model_bytes
 from gclr.workflows.trace import TRACE, for_some, trace_writer
 
 FILES = (ASSIGNMENTS, "codebook.yaml", "history.json", REPORT, MODEL, TRACE, TRANSCRIPT)
 
 
-def collect(run: LearnRun, labelling: Labelling, folder: RunFolder | None) -> Result:
+def collect(run: LearnRun, labelling: Labelling) -> Finished:
     assignments = _assignments(run, labelling)
     summary, history = summarise(run, labelling, assignments["label"]), [asdict(step) for step in run.steps]
-    for model in run.models:
-        note_failures(model.usage, model.last_error, run.bench.progress)
-    if folder is not None:
+
+    def contents() -> Sequence[Content]:
         space = run.bench.space(run.bench.views(run.settings), run.settings, labelling.graph_model)
-        contents = (
+        return (
             parquet_bytes(assignments),
             run.codebook.to_yaml().encode(),
             json_bytes(history),
@@ -40,8 +39,8 @@ def collect(run: LearnRun, labelling: Labelling, folder: RunFolder | None) -> Re
             _trace(run, labelling),
             transcript_bytes(exchange for model in run.models for exchange in model.history),
         )
-        folder.finish(contents, summary, run.bench.progress)
-    return Result(assignments.to_pandas(), run.codebook, summary, folder.path if folder else None)
+
+    return Finished(assignments, run.codebook, summary, contents)
 
 
 def _assignments(run: LearnRun, labelling: Labelling) -> pa.Table:
@@ -56,7 +55,7 @@ def _assignments(run: LearnRun, labelling: Labelling) -> pa.Table:
     stands = learned_from if run.settings.hide_labels else learned_from | (part == "test")
     predicted, said = names[labelling.probabilities.argmax(1)], labelling.llm_classes
     confidence = labelling.probabilities.max(1).clip(0, 1)
-    unknown = labelling.llm_decided & np.isnan(stated_confidence(confidence, run.settings.endpoint))
+    unknown = labelling.llm_decided & np.isnan(stated_confidence(confidence, run.settings.is_hosted))
     confidence[unknown] = labelling.validation_accuracy["llm"] or 1 / len(names)
     return pa.table(
         {
@@ -75,7 +74,7 @@ def _assignments(run: LearnRun, labelling: Labelling) -> pa.Table:
 def _trace(run: LearnRun, labelling: Labelling) -> Content:
     count, said = len(run.graph), labelling.by_llm
     readings = run.enhancer.read(labelling.asked) if said else []
-    stated = stated_confidence(said.probabilities.max(1), run.settings.endpoint) if said else ()
+    stated = stated_confidence(said.probabilities.max(1), run.settings.is_hosted) if said else ()
     of_asked: dict[str, tuple[Any, pa.DataType]] = {
         "answer_confidence": ([None if np.isnan(each) else each for each in stated], pa.float64()),
         "reasoning": (said.reasoning if said else [], pa.string()),

@@ -6,17 +6,17 @@ from functools import cached_property, partial
 import numpy as np
 
 from gclr.asking.selection import select_nodes
-from gclr.codebook import Codebook, Concept, read_codebook
+from gclr.codebook import Codebook, Concept
 from gclr.errors import GclrError
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.model import Model, fit
 from gclr.evidence.prior import EvenPrior
 from gclr.evidence.regression import MOST_LANDMARKS
 from gclr.evidence.table import GIVEN, Evidence
+from gclr.graph.labels import load_codebook
 from gclr.llm.model import LanguageModel, Usage
 from gclr.llm.templates import file_contents, load_templates, template_files
 from gclr.settings import SCALING_SETTINGS, LearnSettings
-from gclr.store import Cache
 from gclr.verbal import PROMPT_TEMPLATES
 from gclr.verbal.descriptions import compose
 from gclr.verbal.enhancer import Enhancer
@@ -49,7 +49,7 @@ class LearnRun:
                 "Label more nodes, or set accept=always."
             )
         examples = [split.fit.nodes[split.fit.classes == index][:_PRIOR_EXAMPLES] for index in range(len(split.names))]
-        self._given_codebook = read_codebook(settings.codebook) if settings.codebook else None
+        self._given_codebook = load_codebook(settings.codebook, bench.reading) if settings.codebook else None
         self.prior = adopt_prior(split.names, self._given_codebook, list(map(self.graph.texts, examples)))
         self.example = read_example(settings.example)
         self.templates = load_templates(PROMPT_TEMPLATES, settings.templates)
@@ -125,20 +125,16 @@ class LearnRun:
         predictions, summaries, revisions = self.call_limits
         return predictions * (1 + (self.settings.reasoning != "none")) + summaries + revisions if self.model else 0
 
-    def learn(self, journal: Cache | None = None) -> Iterator[Step]:
-        """A step that ends is in the journal, so a repeat of the run replays it without a model."""
+    def learn(self) -> Iterator[Step]:
+        """A repeat of the run finds the replies of its finished steps in the cache, and so needs no model for them."""
         if self.model is None:
             return
-        for model in self.models:
-            model.journal = journal
         assert self._optimizer_model is not None, "the settings allow no optimizer model of `none`"
         terms = self._terms if self.settings.terms else [()] * len(self.prior.codebook.classes)
         optimizer = Optimizer(self._optimizer_model, self.templates, self.settings, terms)
         roles, guessed = (self.enhancer, self._predictor, optimizer), self._fit_only.argmax(1)
         training = Training(roles, self.settings, self.split.fit, self.split.validation, guessed)
         for step, self.best in training.run(self.prior.codebook):  # noqa: B020
-            for model in self.models:
-                model.commit()
             self.steps.append(step)
             yield step
 

@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score
 from gclr.evidence.table import NO_ANSWER
 from gclr.verbal.labelling import Labelling
 from gclr.workflows.learn_run import LearnRun
-from gclr.workflows.result import summary_head
+from gclr.workflows.result import skips, summary_head
 
 
 def summarise(run: LearnRun, labelling: Labelling, labels: pa.ChunkedArray) -> dict[str, Any]:
@@ -37,6 +37,10 @@ def summarise(run: LearnRun, labelling: Labelling, labels: pa.ChunkedArray) -> d
             "asked": len(labelling.asked),
             "answered": int((labelling.llm_classes != NO_ANSWER).sum()),
             **asdict(run.usage),
+            **skips(
+                list(dict.fromkeys(subject for model in run.models for subject in model.skipped)),
+                next((model.last_error for model in run.models if model.last_error), None),
+            ),
             "engine_loads": run.bench.engines.loads,
         },
         "timings": run.bench.progress.timings(),

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gclr.errors import GclrError
+from gclr.llm.requests import Unanswered
 from gclr.runs import json_bytes
 from gclr.settings import LearnSettings, parse
 from gclr.storage import Location, write_whole
@@ -23,17 +24,21 @@ class LearnTrials:
 
     def run(self, paths: Mapping[TrialKey, Location]) -> dict[TrialKey, str]:
         """Leave each trial's record at its path, and return the errors of those that failed."""
-        errors = {}
+        errors, is_waiting = {}, False
         for number, (key, path) in enumerate(paths.items(), 1):
             try:
                 with self._bench.progress.stage(f"trial {number} of {len(paths)}"):
                     record = _scores(self.runs[key])
             except GclrError as error:
                 errors[key] = str(error)
+            except Unanswered:
+                is_waiting = True
             else:
                 write_whole(path, json_bytes(record))
             for model in self.runs[key].models:
                 model.history.clear()
+        if is_waiting:
+            raise Unanswered
         return errors
 
     def scores(self, paths: Mapping[TrialKey, Location]) -> tuple[Scores, set[TrialKey]]:

@@ -30,7 +30,7 @@ def sent_prompts(run: str | Path, subject: str | None) -> Iterator[str]:
         lacking = "A large run records only some prompts, and none" if is_sample else "The model was not asked"
         raise GclrError(f"{lacking} about {subject!r}. It was asked about {example!r}, for one.")
     specs = [ModelSpec(**llm[role]) for role in ("model", "optimizer_model") if llm.get(role)]
-    encoders = {spec.name: PromptEncoder.of(spec) for spec in specs if spec.backend != "endpoint"}
+    encoders = {spec.name: PromptEncoder.of(spec) for spec in specs if not spec.is_hosted}
     for exchange in chosen:
         request, answer, encoder = exchange.request, exchange.answer, encoders.get(exchange.model)
         if encoder is None:

@@ -1,8 +1,10 @@
 """`gclr review` and `gclr correct`: doubtful nodes go out to a person, and the answers come back as certain."""
 
+import difflib
 import re
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,19 +12,28 @@ import pyarrow as pa
 
 from gclr.asking.classes import classes_named
 from gclr.errors import GclrError
-from gclr.graph.columns import Column, label_column, pick_columns, rows_of, text_column
-from gclr.graph.tables import read_table
+from gclr.graph.columns import Column, rows_of, text_column
+from gclr.graph.labels import label_column, trimmed_column
+from gclr.graph.reading import Reading
+from gclr.graph.tables import read_columns
 from gclr.progress import Progress
 from gclr.report.spreadsheet import as_written, csv_bytes
-from gclr.storage import locate, write_new_file
+from gclr.settings import ColumnSettings, parse, table_source
+from gclr.storage import write_new_file
 from gclr.workflows.correcting import correcting
-from gclr.workflows.result import Result, codebook_of
+from gclr.workflows.result import Result, Run, codebook_of, id_dtype_of, with_ids_as
 from gclr.workflows.stored_run import StoredRun
 
-_COLUMNS = (Column("id", ("id",)), Column("label", ("label",)), Column("key", ("key",), required=False))
+_COLUMNS = (
+    Column("id", ("id",)),
+    Column("label", ("label",)),
+    Column("key", ("key",), required=False),
+    Column("text", ("text",), required=False),
+)
+_ALIKE = 0.8
 
 
-def review(run: str | Path, *, count: int = 50, out: str | Path | None = None, overwrite: bool = False) -> pd.DataFrame:
+def review(run: Run, *, count: int = 50, out: str | Path | None = None, overwrite: bool = False) -> pd.DataFrame:
     """The run's `count` most doubtful nodes that no person has labelled, with an empty `label` to fill in."""
     if count < 1:
         raise GclrError("The count must be 1 or more.")
@@ -45,23 +56,27 @@ def review(run: str | Path, *, count: int = 50, out: str | Path | None = None, o
                 for own, guess in zip(candidates[rows], guesses, strict=True)
             ],
             "text": [" ".join(text.split()) for text in stored.texts(rows)],
-            "key": list(map(_key, rows, ids)),
+            "key": list(map(_key, rows, ids, stored.texts(rows))),
         }
     )
     if out is not None:
         write_new_file(out, csv_bytes(sheet, "utf-8-sig"), overwrite)  # without the mark, Excel misreads UTF-8
-    return sheet
+    return with_ids_as(sheet, id_dtype_of(run))
 
 
-def correct(run: str | Path, answers: str | Path, *, progress: Progress | None = None) -> Result:
-    """Give the nodes in a table of `id` and `label` those labels for good. Rows without a label are passed over."""
-    sheet = pick_columns(read_table(locate(answers), _COLUMNS), "answers", _COLUMNS)
-    sheet = sheet.filter(pa.array([label is not None for label in label_column(sheet)], pa.bool_()))
-    if not len(sheet):
-        raise GclrError(f"No row of {answers} has a label; fill in that column first.")
+def correct(run: Run, answers: Any, *, encoding: str | None = None, progress: Progress | None = None) -> Result:
+    """Give the nodes in a table of `id` and `label` those labels for good. Rows without a label are passed over.
+
+    `answers` is a file, a data frame, or a Series of labels by id.
+    """
+    answers, progress = table_source(answers), progress or Progress()
     with correcting(run, progress) as (stored, save):
-        table, rows = stored.assignments, _rows(sheet, stored.stored["id"])
-        said = [as_written(label or "") for label in label_column(sheet)]
+        reading = Reading(parse(ColumnSettings, {"encoding": encoding}).encoding, progress.warn, stored.names)
+        sheet = read_columns(answers, "answers", _COLUMNS, reading)
+        labels = label_column(sheet, "answers", reading)
+        if not (said := [as_written(label) for label in labels if label]):
+            raise GclrError(f"No row of {answers} has a label; fill in that column first.")
+        table, rows = stored.assignments, _rows(sheet.filter(pa.array(list(map(bool, labels)))), stored)
         places = classes_named(said, codebook_of(stored.summary))
         if (places < 0).any():
             known = ", ".join(stored.names[:20])
@@ -75,23 +90,42 @@ def correct(run: str | Path, answers: str | Path, *, progress: Progress | None =
         return save(f"A person labelled {len(answered):,} nodes, which changed {changed:,} of them.")
 
 
-def _key(row: int, node_id: str) -> str:
+def _key(row: int, node_id: str, text: str) -> str:
     """A spreadsheet turns 007 into 7, and rounds a long id. It leaves this alone."""
-    return f"node_{row}_{zlib.crc32(node_id.encode()):x}"
+    return f"node_{row}_{_checksum(node_id)}_{_checksum(text)}"
 
 
-def _rows(sheet: pa.Table, ids: pa.ChunkedArray) -> list[int]:
+def _checksum(text: str) -> str:
+    return f"{zlib.crc32(text.encode()):x}"
+
+
+def _rows(sheet: pa.Table, run: StoredRun) -> list[int]:
     written = text_column(sheet, "id").fill_null("").to_pylist()
-    every_id = ids.cast(pa.large_string()).combine_chunks()
+    ids = run.stored["id"].cast(pa.large_string()).combine_chunks()
     exact, unquoted = (
-        rows_of(pa.chunked_array([each], pa.large_string()), every_id).to_pylist()
+        rows_of(pa.chunked_array([each], pa.large_string()), ids).to_pylist()
         for each in (written, list(map(as_written, written)))
     )
     rows = [row if row >= 0 else other for row, other in zip(exact, unquoted, strict=True)]
-    for at, key in enumerate(label_column(sheet, "key") if "key" in sheet.column_names else ()):
-        if found := re.fullmatch(r"node_([0-9]+)_\w+", key or ""):
-            row = int(found[1])
-            rows[at] = row if row < len(ids) and _key(row, ids[row].as_py()) == key else rows[at]
+    keys, texts = (
+        trimmed_column(sheet, name) if name in sheet.column_names else [None] * len(sheet) for name in ("key", "text")
+    )
+    marks = [re.fullmatch(r"node_([0-9]+)_([0-9a-f]+)_?([0-9a-f]*)", key or "") for key in keys]
+    for at, mark in enumerate(marks):
+        if mark and int(mark[1]) < len(ids) and _checksum(ids[int(mark[1])].as_py()) == mark[2]:
+            rows[at] = int(mark[1])
     if -1 in rows:
         raise GclrError(f"No node of this run has the id {written[rows.index(-1)]!r}.")
+    for node_id, mark, text, own in zip(written, marks, texts, run.texts(np.array(rows)), strict=True):
+        if _checksum(own) != mark[3] if mark and mark[3] else text and not _are_alike(as_written(text), own):
+            raise GclrError(
+                f"The sheet was made from other texts: in this run, id {node_id!r} is {' '.join(own.split())[:60]!r}. "
+                "To go by the ids alone, delete its columns key and text."
+            )
     return rows
+
+
+def _are_alike(text: str, opening: str) -> bool:
+    """A table may quote more or less of a document than the run kept, and a spreadsheet may have altered it."""
+    shorter, longer = sorted((" ".join(each.casefold().split())[: len(opening)] for each in (text, opening)), key=len)
+    return shorter in longer or difflib.SequenceMatcher(None, shorter, longer, autojunk=False).ratio() > _ALIKE

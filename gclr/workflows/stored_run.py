@@ -1,7 +1,7 @@
 """A finished run as its folder holds it."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from gclr.errors import GclrError
-from gclr.graph.tables import read_table
+from gclr.errors import GclrError, first_line
 from gclr.report.numbering import places_by_number
 from gclr.runs import read_summary
-from gclr.storage import locate
-from gclr.workflows.result import ASSIGNMENTS
+from gclr.storage import Location, read_parquet
+from gclr.workflows.result import ASSIGNMENTS, Run, folder_of
 from gclr.workflows.saved_model import Space, read_space
 from gclr.workflows.trace import TRACE
 
@@ -23,13 +22,16 @@ _ASSIGNED = ("id", "label", "confidence", "source", "llm_label")
 
 
 class StoredRun:
-    def __init__(self, run: str | Path) -> None:
-        self.folder = locate(run)
+    def __init__(self, run: Run) -> None:
+        self.folder = folder_of(run)
         self.summary = read_summary(self.folder)
-        self.trace, self.stored = read_table(self.folder / TRACE), read_table(self.folder / ASSIGNMENTS)
-        if not set(_ASSIGNED) <= set(self.stored.column_names) or not self.stored["id"].equals(self.trace["id"]):
+        self.trace, self.stored = _read(self.folder / TRACE), _read(self.folder / ASSIGNMENTS)
+        if not set(_ASSIGNED) <= set(self.stored.column_names) or not self.stored["id"].cast(pa.string()).equals(
+            self.trace["id"]
+        ):
             raise GclrError(f"{self.folder / ASSIGNMENTS} no longer has the rows and columns that the run wrote.")
         self.classes: list[dict[str, Any]] = self.summary["classes"]
+        self.former_names: list[str] = []  # before the edits of codebook.yaml were taken over
 
     @cached_property
     def assignments(self) -> pd.DataFrame:
@@ -50,6 +52,11 @@ class StoredRun:
     @property
     def names(self) -> list[str]:
         return [each["name"] for each in self.classes]
+
+    def relabel(self, names: Mapping[str, str]) -> None:
+        """All at once, so that two classes may swap their names."""
+        for column in {"label", "llm_label", "predicted_label"} & set(table := self.assignments):
+            table[column] = table[column].where(~table[column].isin(names), table[column].map(names))
 
     def places(self) -> np.ndarray:
         """Of each node's label among the classes, or -1."""
@@ -73,3 +80,10 @@ class StoredRun:
                 f"{self.folder} is of gclr 0.1, which kept no features. Run its command again, with --overwrite."
             )
         return self.space
+
+
+def _read(file: Location) -> pa.Table:
+    try:
+        return read_parquet(file)
+    except (OSError, pa.ArrowException) as error:
+        raise GclrError(f"Cannot read {file}: {first_line(error)} To repair it, repeat the run's command.") from error

@@ -5,12 +5,12 @@ from typing import Any
 
 from gclr.errors import GclrError
 from gclr.progress import Progress
-from gclr.settings import ColumnSettings, RunSettings, parse, read_yaml
+from gclr.settings import ClusterSettings, ColumnSettings, LearnSettings, parse, read_yaml
 from gclr.store import content_key
 from gclr.sweeps.plan import SweepPlan
 from gclr.workflows.cluster_trials import ClusterTrials
 from gclr.workflows.learn_trials import LearnTrials
-from gclr.workflows.out import run_folder
+from gclr.workflows.out import prepare, run_folder
 from gclr.workflows.sweep_output import FILES, SweepResult, collect
 from gclr.workflows.workbench import open_workbench
 
@@ -41,15 +41,15 @@ def sweep(
     chosen = {(index, each): common | point | {"seed": each} for index, point in enumerate(points) for each in seeds}
     if varied := [name for point in points for name in point if name in ColumnSettings.model_fields]:
         raise GclrError(f"A sweep reads its graph once, so {varied[0]} cannot vary; move it to `settings`.")
-    shared = parse(
-        RunSettings, {name: common[name] for name in common if name in {*ColumnSettings.model_fields, "device"}}
-    )
+    kind = ClusterSettings if plan.command == "cluster" else LearnSettings
+    of_the_graph = {*ColumnSettings.model_fields, "device", "codebook", "answers"} & set(kind.model_fields)
+    shared = parse(kind, {name: common[name] for name in common if name in of_the_graph})
     with open_workbench(plan.graph if graph is None else graph, edges, shared, address, cache, progress) as bench:
         trials = (ClusterTrials if plan.command == "cluster" else LearnTrials)(bench, chosen, plan.ranked_by)
         fingerprint = content_key("sweep", bench.graph.digest(), [run.fingerprint for run in trials.runs.values()])
         folder = run_folder(bench, out, overwrite, FILES, fingerprint)
         with folder.claimed():
-            bench.progress.note(bench.graph.describe())
+            prepare(folder, bench)
             work = folder.begin()
             bench.engines.copy_answers_to(work)
             paths = {key: work / f"trial-{key[0]}-{key[1]}" for key in chosen}

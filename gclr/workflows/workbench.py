@@ -15,18 +15,21 @@ from gclr.clustering.cluster_count import Candidate, count_for_table, rank_clust
 from gclr.clustering.diffusion_start import DiffusionStart
 from gclr.clustering.gnn.registry import network_class
 from gclr.clustering.gnn.start import GnnStart
+from gclr.errors import naming_system_errors
 from gclr.evidence.model import Model
 from gclr.feedback.finetune import Start
 from gclr.graph.encoder import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, EncoderSpec, embed, resolve_encoder
 from gclr.graph.graph import Graph
+from gclr.graph.labels import load_codebook
 from gclr.graph.readers import load_graph
+from gclr.graph.reading import Reading
 from gclr.hardware import without_cuda
 from gclr.progress import Progress
 from gclr.runtime.encoder_stream import encode_texts
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.runtime.trials import Outcome, results_of
-from gclr.settings import ClusterSettings, RunSettings
-from gclr.storage import Location, locate
+from gclr.settings import ClusterSettings, InMemory, RunSettings, idle_settings
+from gclr.storage import Location
 from gclr.store import open_store
 from gclr.views.features import Features, Featuriser
 from gclr.views.language import ENGLISH, common_language
@@ -43,8 +46,11 @@ _SAVED_COLUMNS = 48
 
 
 class Workbench:
-    def __init__(self, graph: Graph, ray_cluster: RayCluster, cache: Location, progress: Progress) -> None:
+    def __init__(
+        self, graph: Graph, ray_cluster: RayCluster, cache: Location, progress: Progress, reading: Reading | None = None
+    ) -> None:
         self.graph, self.ray_cluster, self.progress = graph, ray_cluster, progress
+        self.reading = reading or Reading()
         self.texts_encoded = 0
         self._vectors = open_store(cache, "features")
         self._features: dict[str | None, tuple[Featuriser, Features]] = {}
@@ -52,7 +58,7 @@ class Workbench:
         self._counts: dict[tuple[Any, ...], list[Candidate]] = {}
         self._starts: dict[tuple[Any, ...], Outcome[Start]] = {}
         self._table_counts: dict[tuple[Any, ...], int] = {}
-        self._tables: dict[str, AnswerTable] = {}
+        self._tables: dict[str | InMemory, AnswerTable] = {}
         self.engines = Engines(ray_cluster, cache, progress)
         self.trainer = Trainer(ray_cluster, self.engines, open_store(cache, "weights"), progress)
 
@@ -104,9 +110,9 @@ class Workbench:
             for key, start, outcome in zip(gnns, starts, outcomes, strict=True):
                 self._starts[key] = Outcome(replace(start, weights=outcome.result or {}), outcome.error)
 
-    def answer_table(self, path: str) -> AnswerTable:
+    def answer_table(self, path: str | InMemory) -> AnswerTable:
         if path not in self._tables:
-            self._tables[path] = read_answer_table(locate(path), self.graph.ids)
+            self._tables[path] = read_answer_table(path, self.graph.ids, self.reading)
         return self._tables[path]
 
     def encoder_spec(self, settings: RunSettings) -> EncoderSpec | None:
@@ -189,14 +195,20 @@ def open_workbench(
 ) -> Iterator[Workbench]:
     """From the arguments that all commands take."""
     progress, folder = progress or Progress(), cache_folder(cache)
-    with progress.stage("read the graph"):
-        loaded = load_graph(graph, edges, cache=folder, columns=settings)
-    with (
-        without_cuda() if settings.device == "cpu" else nullcontext(),
-        RayCluster(address) as ray_cluster,
-        Workbench(loaded, ray_cluster, folder, progress) as bench,
-    ):
-        yield bench
+    for message in idle_settings(settings):
+        progress.warn(message)
+    reading = Reading(settings.encoding, progress.warn, used={str(getattr(settings, "answers", ""))})
+    with naming_system_errors():
+        if codebook := getattr(settings, "codebook", None):
+            reading.class_names = load_codebook(codebook, reading).names
+        with progress.stage("read the graph"):
+            loaded = load_graph(graph, edges, cache=folder, columns=settings, reading=reading)
+        with (
+            without_cuda() if settings.device == "cpu" else nullcontext(),
+            RayCluster(address) as ray_cluster,
+            Workbench(loaded, ray_cluster, folder, progress, reading) as bench,
+        ):
+            yield bench
 
 
 def _views_key(settings: RunSettings) -> tuple[Any, ...]:
