@@ -17,8 +17,8 @@ auth:
 
 docker:
   container_name: gclr
+  image: rayproject/ray:2.61.0-py312-cu130  # vLLM is built for CUDA 13; the autoscaler fails without this key
   head_image: rayproject/ray:2.61.0-py312
-  worker_image: rayproject/ray:2.61.0-py312-gpu
   run_options: [--ulimit nofile=65536:65536]
 
 head_node_type: head

@@ -23,7 +23,7 @@ from gclr.evidence.table import Evidence
 from gclr.feedback.ensemble import Member
 from gclr.feedback.finetune import Lesson, Start, fine_tune
 from gclr.graph.graph import Graph
-from gclr.hardware import without_cuda
+from gclr.hardware import cpu_only
 from gclr.llm.prompt import Document, Prompt
 from gclr.llm.requests import Choose
 from gclr.llm.spec import load_backend, resolve_spec
@@ -47,7 +47,7 @@ class Part:
     def compare(self) -> tuple[float, float, float]:
         """The CPU's seconds, CUDA's, and the agreement."""
         started = time.perf_counter()
-        with without_cuda():
+        with cpu_only():
             on_cpu = self.run()
         between = time.perf_counter()
         on_cuda = self.run()

@@ -21,6 +21,14 @@ class AnswersNeeded(GclrError):
         return self.files[0]
 
 
+class EngineFailed(GclrError):
+    """With the end of what the engine printed."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
+
+
 class GclrWarning(UserWarning):
     """Something was passed over or assumed, and the caller may have meant otherwise."""
 

@@ -1,6 +1,7 @@
 """Which device and number format this machine is fastest with."""
 
 import functools
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,25 +12,31 @@ from threadpoolctl import ThreadpoolController
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-_cuda_allowed = ContextVar("cuda_allowed", default=True)
+_CPU_ONLY = "GCLR_CPU_ONLY"
+_is_cpu_only = ContextVar("is_cpu_only", default=_CPU_ONLY in os.environ)
 
 
 def best_device() -> torch.device:
-    return torch.device("mps") if torch.backends.mps.is_available() else sparse_device()
+    return torch.device("mps") if not _is_cpu_only.get() and torch.backends.mps.is_available() else sparse_device()
 
 
 def sparse_device() -> torch.device:
     """The device for graph arithmetic: MPS has no sparse CSR kernels."""
-    return torch.device("cuda" if _cuda_allowed.get() and torch.cuda.is_available() else "cpu")
+    return torch.device("cuda" if not _is_cpu_only.get() and torch.cuda.is_available() else "cpu")
 
 
 @contextmanager
-def without_cuda() -> Iterator[None]:
-    before = _cuda_allowed.set(False)
+def cpu_only() -> Iterator[None]:
+    before = _is_cpu_only.set(True)
     try:
         yield
     finally:
-        _cuda_allowed.reset(before)
+        _is_cpu_only.reset(before)
+
+
+def device_environment() -> dict[str, str]:
+    """For workers, which would otherwise take a Mac's GPU: Ray does not know of it."""
+    return {_CPU_ONLY: "1"} if _is_cpu_only.get() else {}
 
 
 def on_cpu_if_out_of_memory(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -42,7 +49,7 @@ def on_cpu_if_out_of_memory(function: Callable[Arguments, Result]) -> Callable[A
         except torch.OutOfMemoryError:
             pass  # leaving the handler frees the tensors that its traceback holds
         torch.cuda.empty_cache()
-        with without_cuda():
+        with cpu_only():
             return function(*arguments, **keywords)
 
     return attempt

@@ -24,6 +24,7 @@ from gclr.storage import BucketPath, Location, files_in, remove_folder, write_wh
 
 FORMAT_VERSION = 2
 SUMMARY = "summary.json"
+ENGINE_LOG = "engine.log"
 PICKS = "picks"  # in the work folder: the nodes of each round
 _PACKAGES = ("gclr", "ray", "torch", "torch-geometric", "transformers", "sentence-transformers", "scikit-learn", "vllm")
 _CHUNK_BYTES = 8 * 2**20
@@ -205,7 +206,7 @@ class RunFolder:
             raise GclrError(
                 f"{self.path} holds a run with other input or settings. Add --overwrite, or choose another --out."
             )
-        if any(not entry.name.startswith(".") for entry in self.path.iterdir()):
+        if any(not entry.name.startswith((".", ENGINE_LOG)) for entry in self.path.iterdir()):
             raise GclrError(
                 f"{self.path} holds files that are not a gclr run. Choose another --out, "
                 "or add --overwrite to write beside them."

@@ -73,9 +73,16 @@ class BackendContract:
         for question, reply in zip(questions, answer(questions), strict=True):
             the, bread = next_token_shares(question, "", [" the", " bread"])
             stars, game = next_token_shares(question, " the", [" stars", " game"])
-            end, plan = next_token_shares(question, " the game", ["\n", " plan"])
-            expected = [the * stars, the * game * end, the * game * plan, bread]
+            *ends, plan = next_token_shares(question, " the game", [*"\n.,;", "<|im_end|>", " plan"])
+            expected = [the * stars, the * game * sum(ends), the * game * plan, bread]
             np.testing.assert_allclose(np.exp(reply.value), expected, atol=2e-3)
+
+    def test_a_name_does_not_lose_to_a_longer_one_that_begins_with_it(self, answer):
+        texts = [TEXTS[0], "Sports medicine: doctors treat the knee injuries of athletes with a new drug."]
+        assert [np.argmax(each.value) for each in answer([about(t, ("sports", "sports medicine")) for t in texts])] == [
+            0,
+            1,
+        ]
 
     def test_more_options_than_vllm_scores_in_one_request(self, answer):
         tokenizer, _ = plain_model()

@@ -4,9 +4,11 @@ import shlex
 from pathlib import Path
 
 import pytest
+import ray
 import yaml
 from ray._private.runtime_env.packaging import _get_excludes
 from ray.autoscaler._private.util import prepare_config, validate_config
+from ray.autoscaler.v2.instance_manager.config import AutoscalingConfig
 from typer.main import get_command
 
 from gclr.cli import app
@@ -34,6 +36,15 @@ def test_a_cpu_head_and_gpu_workers_from_zero(config):
     assert config["idle_timeout_minutes"] <= 5
     assert config["provider"]["cache_stopped_nodes"] is False
     assert all((ROOT / local).exists() for local in config["file_mounts"].values())
+
+
+def test_the_autoscaler_finds_an_image_for_every_kind_of_node(config):
+    autoscaling = AutoscalingConfig(config, skip_content_hash=True)
+    images = {kind: autoscaling.get_docker_config(kind)["image"] for kind in config["available_node_types"]}
+    assert all(f":{ray.__version__}-" in image for image in images.values())
+    assert images["one_gpu"] == images["four_gpus"]
+    assert images["one_gpu"].endswith("-cu130")
+    assert f"FROM {images['one_gpu']}\n" in (ROOT / "jobs" / "Dockerfile").read_text()
 
 
 def test_it_is_closed_and_silent(config):

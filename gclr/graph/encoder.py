@@ -1,5 +1,6 @@
 """Sentence embeddings, and their cache: each distinct text is encoded once, ever."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from gclr.errors import GclrError
 from gclr.hardware import best_device, fast_dtype
 from gclr.hub import resolve_model
 from gclr.progress import Progress
@@ -15,6 +17,8 @@ from gclr.store import Cache, content_key
 ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_CHARACTERS = 8000  # far beyond what encoders read; spares tokenising whole books
+# These families were trained with a word for the task before each text, and their files do not say so.
+_PREFIXES = {r"\be5-(small|base|large)(?!.*instruct)": "query: ", "nomic-embed-text|modernbert-embed": "clustering: "}
 _BYTES_PER_SHARE, _BYTES_PER_VECTOR = 2**28, 2000
 _CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 768, 16_384  # on a CPU, a larger batch outgrows its caches and is slower
 
@@ -24,15 +28,21 @@ class EncoderSpec:
     name: str
     revision: str
     dtype: str
+    prefix: str = ""  # before every text
 
 
 def resolve_encoder(name: str, on_gpu: bool) -> EncoderSpec:
     if "/" not in name and not Path(name).is_dir():
         name = f"sentence-transformers/{name}"  # as that library reads a bare name
-    # A driver without a GPU cannot ask its workers' GPUs what they support; all of them have float16.
-    remote_gpu = on_gpu and not torch.cuda.is_available()
-    dtype = torch.float16 if remote_gpu else fast_dtype(best_device())
-    return EncoderSpec(*resolve_model(name, "encoder"), str(dtype).removeprefix("torch."))
+    # A driver without a GPU cannot ask its workers' GPUs what they support. One that lacks bfloat16 uses float32.
+    dtype = "bfloat16" if _has_bfloat16() or (on_gpu and not torch.cuda.is_available()) else "float32"
+    prefix = next((prefix for family, prefix in _PREFIXES.items() if re.search(family, Path(name).name.lower())), "")
+    return EncoderSpec(*resolve_model(name, "encoder"), dtype, prefix)
+
+
+def _has_bfloat16() -> bool:
+    """float16 is never used: some encoders overflow in it."""
+    return fast_dtype(best_device()) == torch.bfloat16
 
 
 # Takes texts; yields batches of (their positions, their vectors) in any order.
@@ -47,7 +57,7 @@ class SentenceEncoder:
             spec.name,
             revision=None if Path(spec.name).is_dir() else spec.revision,
             device=str(best_device()),
-            model_kwargs={"dtype": getattr(torch, spec.dtype)},
+            model_kwargs={"dtype": getattr(torch, spec.dtype) if _has_bfloat16() else torch.float32},
         )
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
@@ -79,11 +89,14 @@ def embed(
     """A vector for each of `count` texts, and how many had to be encoded. The texts are read a share at a time."""
     matrix, done, encoded = np.empty((0, 0), np.float32), 0, 0
     for openings in _shares(texts):
+        openings = [spec.prefix + text for text in openings]
         keys = {text: content_key(spec.name, spec.revision, spec.dtype, text) for text in openings}
         vectors = cache.get(keys.values())
         # A fixed order makes the batches, and so the rounding, the same in every run; by length, it also saves padding.
         missing = sorted((text for text, key in keys.items() if key not in vectors), key=lambda text: (len(text), text))
         for positions, batch in stream(spec, missing) if missing else ():
+            if not np.isfinite(batch).all():
+                raise GclrError(f"The encoder {spec.name} gave numbers that are not finite; choose another --encoder.")
             new = {
                 keys[missing[at]]: row.astype(np.float32).tobytes() for at, row in zip(positions, batch, strict=True)
             }

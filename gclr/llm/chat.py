@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from gclr.llm.completion import CallFailed, CutOff, longest_match
+from gclr.llm.completion import CallFailed, CutOff
+from gclr.llm.patterns import longest_match, without_patterns
 from gclr.llm.requests import Choose, Request, RowError
 from gclr.llm.spec import ModelSpec
 
@@ -100,10 +101,7 @@ def written_at_most(body: Body) -> int:
 
 
 def _reply_schema(request: Request) -> dict[str, Any]:
-    """Without patterns: Azure refuses them, and vLLM's default grammar cannot compile ones as long as a sentence."""
-    fields: dict[str, Any] = (
-        {"answer": {"type": "string", "enum": list(request.options)}}
-        if isinstance(request, Choose)
-        else {name: {"type": each["type"]} for name, each in request.schema["properties"].items()}
-    )
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+    if not isinstance(request, Choose):
+        return without_patterns(request.schema)
+    answer = {"type": "string", "enum": list(request.options)}
+    return {"type": "object", "properties": {"answer": answer}, "required": ["answer"], "additionalProperties": False}

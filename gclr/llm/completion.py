@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pydantic
 
+from gclr.llm.patterns import held_to
 from gclr.llm.requests import Choose, Reply, Request, RowError
 
 _UNSEEN = 1e-6  # for an option that was not among the tokens that the server listed
@@ -104,9 +105,7 @@ class Completion(pydantic.BaseModel):
         choice, said = self.choices[0], self.text.rpartition("</think>")[2].partition("<think>")[0].strip()
         if not isinstance(request, Choose):
             if fields := _last_object(said, request.schema["properties"]):
-                return json.dumps(
-                    {name: _held_to(each, fields[name]) for name, each in request.schema["properties"].items()}
-                )
+                return held_to(request.schema, fields)
         elif (chosen := _chosen(request.options, said, is_whole=choice.finish_reason != "length")) is not None:
             return option_log_probabilities(request.options, chosen, (choice.logprobs or _Logprobs()).content or [])
         if choice.finish_reason == "length":
@@ -150,12 +149,6 @@ def stated_confidence(confidence: np.ndarray, is_hosted: bool) -> np.ndarray:
     return np.where((confidence >= 1) & is_hosted, np.nan, confidence)
 
 
-def longest_match(field: dict[str, Any]) -> int | None:
-    """Of the pattern in a field's schema, in characters."""
-    found = re.search(r",(\d+)\}", field.get("pattern", ""))
-    return int(found[1]) if found else None
-
-
 def _was_cut(message: str, counted: int | None) -> bool:
     """No tokenizer has far fewer tokens than words."""
     if not counted:
@@ -187,19 +180,6 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
     for opening in reversed(list(re.finditer(r'\{\s*"', text))):
         with suppress(ValueError, RecursionError):
             yield json.JSONDecoder(strict=False).raw_decode(text, opening.start())[0]
-
-
-def _held_to(field: dict[str, Any], value: Any) -> Any:
-    """The server was not sent the field's pattern, so the text ends where decoding under it would have."""
-    if "pattern" not in field or not isinstance(value, str | list):
-        return value
-    text = value if isinstance(value, str) else ", ".join(map(str, value))
-    text = " ".join(text.replace('"', "'").replace("\\", " ").split())
-    ends = range(min(len(text), (longest_match(field) or len(text)) + 1), 0, -1)
-    between_words = [end for end in ends if text[end : end + 1] in ("", " ")]
-    return next(
-        (text[:end] for end in (*between_words, *ends) if re.match(field["pattern"], text[:end])), text[: ends.start]
-    )
 
 
 def _quoted(text: str) -> str:

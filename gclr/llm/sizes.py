@@ -4,11 +4,12 @@ import torch
 import transformers
 
 from gclr.llm.spec import ModelSpec
+from gclr.llm.tokens import model_config
 
 
 def model_sizes(spec: ModelSpec) -> tuple[int, int]:
     """The bytes of its weights, and of the key-value cache of one token."""
-    config = transformers.AutoConfig.from_pretrained(spec.name, revision=spec.hub_revision).get_text_config()
+    config = model_config(spec)
     with torch.device("meta"):
         parameters = transformers.AutoModelForCausalLM.from_config(config).num_parameters()
     heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads

@@ -28,11 +28,12 @@ class ModelSpec:
     pipeline_parallel: int = 1
     version: str | None = None  # the user's, of weights that change under one name
     request_fields: str | None = None  # as JSON
+    gpu_memory: float | None = None  # vLLM's share
 
     @property
     def identity(self) -> dict[str, Any]:
         """What keeps cached answers apart. A field that is unset is left out, so that adding one loses no cache."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        return {name: value for name, value in asdict(self).items() if value is not None and name != "gpu_memory"}
 
     @property
     def is_hosted(self) -> bool:
@@ -84,6 +85,7 @@ def resolve_spec(settings: ModelSettings, on_gpu: bool) -> ModelSpec:
         settings.tensor_parallel,
         settings.pipeline_parallel,
         settings.model_version,
+        gpu_memory=settings.gpu_memory if on_gpu else None,
     )
 
 

@@ -13,7 +13,12 @@ from gclr.llm.prompt import Document, Prompt
 from gclr.llm.requests import Choose, RowError, Write
 from gclr.llm.spec import ModelSpec
 
-_MESSAGE_SLOT = "GCLRMESSAGESLOT"
+_MESSAGE_SLOT, _REPLY_SLOT = "GCLRMESSAGESLOT", "GCLRREPLYSLOT"
+_STOPS = "\n.,;"  # after which an option is over; the first stands for them all
+
+
+def model_config(spec: ModelSpec) -> Any:
+    return transformers.AutoConfig.from_pretrained(spec.name, revision=spec.hub_revision).get_text_config()
 
 
 class PromptEncoder:
@@ -25,13 +30,17 @@ class PromptEncoder:
             json.dumps(definition | {"added_tokens": [], "truncation": None, "padding": None})
         )
         self._head, self._tail = _chat_frame(tokenizer)
+        self._stops = [self._ids(f"word{mark}")[-1] for mark in _STOPS]
+        self._stops += [] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id]
         self._trees = functools.lru_cache(maxsize=256)(self._tree)
 
     @classmethod
     def of(cls, spec: ModelSpec) -> "PromptEncoder":
-        config = transformers.AutoConfig.from_pretrained(spec.name, revision=spec.hub_revision).get_text_config()
-        longest = getattr(config, "max_position_embeddings", spec.context_tokens)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(spec.name, revision=spec.hub_revision)
+        longest = getattr(model_config(spec), "max_position_embeddings", spec.context_tokens)
+        # Mistral's own class, which is the default once vLLM is installed, has no `tokenizers` model inside.
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            spec.name, revision=spec.hub_revision, mistral_format=False
+        )
         return cls(tokenizer, min(spec.context_tokens, longest))
 
     def decode(self, tokens: Sequence[int]) -> str:
@@ -55,7 +64,7 @@ class PromptEncoder:
         return len(self._fit(prompt, opening + 1)) + opening
 
     def _tree(self, opening: str, options: tuple[str, ...]) -> OptionTree:
-        return OptionTree([self._option_ids(opening, option) for option in options])
+        return OptionTree([self._option_ids(opening, option) for option in options], self._stops)
 
     def _option_ids(self, opening: str, option: str) -> list[int]:
         """The closing newline lets one option be the beginning of another."""
@@ -97,8 +106,12 @@ def _chat_frame(tokenizer: Any) -> tuple[list[int], list[int]]:
     if not tokenizer.chat_template:
         start = [] if tokenizer.bos_token_id is None else [tokenizer.bos_token_id]
         return start, tokenizer.encode("\n\n", add_special_tokens=False)
-    framed = tokenizer.apply_chat_template(
-        [{"role": "user", "content": _MESSAGE_SLOT}], tokenize=False, add_generation_prompt=True, enable_thinking=False
-    )
+    chat = [{"role": "user", "content": _MESSAGE_SLOT}, {"role": "assistant", "content": _REPLY_SLOT}]
+    options = {"tokenize": False, "enable_thinking": False}
+    framed = tokenizer.apply_chat_template(chat[:1], add_generation_prompt=True, **options)
+    # gpt-oss is left to name its channel, and would begin to think. A finished chat shows the header of a reply.
+    before_reply = tokenizer.apply_chat_template(chat, **options).partition(_REPLY_SLOT)[0]
+    if before_reply.startswith(framed) and before_reply.removeprefix(framed).strip():
+        framed = before_reply
     head, tail = (tokenizer.encode(text, add_special_tokens=False) for text in framed.split(_MESSAGE_SLOT))
     return head, tail

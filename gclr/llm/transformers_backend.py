@@ -38,7 +38,8 @@ class TransformersBackend:
         config = model.config.get_text_config()
         if others := set(getattr(config, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}:
             raise GclrError(f"its {min(others)} layers have no KV cache to share; use the vllm back end")
-        self._vocabulary = llguidance.hf.from_tokenizer(self._encoder.tokenizer, n_vocab=config.vocab_size)
+        tokenizer = self._encoder.tokenizer  # Gemma 3's has a token that its smaller models lack
+        self._vocabulary = llguidance.hf.from_tokenizer(tokenizer, n_vocab=max(config.vocab_size, len(tokenizer)))
         self._prefix: tuple[list[int], transformers.DynamicCache] | None = None
         self._one_batch_at_a_time = threading.Lock()
 

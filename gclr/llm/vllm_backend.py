@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import uuid
 from collections.abc import Sequence
 from typing import Any
@@ -15,9 +16,10 @@ from vllm.v1.engine.exceptions import EngineGenerateError
 
 from gclr.errors import first_line
 from gclr.llm.option_tree import OptionTree, TokenPath
+from gclr.llm.patterns import held_to, without_patterns
 from gclr.llm.requests import Choose, Reply, Request, RowError, Write
 from gclr.llm.spec import ModelSpec
-from gclr.llm.tokens import PromptEncoder
+from gclr.llm.tokens import PromptEncoder, model_config
 
 _IDS_PER_REQUEST = 128  # the smallest cap on `logprob_token_ids` among the supported versions
 _ON_GPUS = {"max_num_batched_tokens": 8192}  # as for vLLM's offline batches; its asynchronous default favours latency
@@ -25,7 +27,7 @@ _ON_GPUS = {"max_num_batched_tokens": 8192}  # as for vLLM's offline batches; it
 _ON_A_CPU = {"max_num_batched_tokens": 1024, "block_size": 32, "enforce_eager": True}
 
 
-def engine_arguments(spec: ModelSpec, context_tokens: int) -> dict[str, Any]:
+def engine_arguments(spec: ModelSpec, context_tokens: int, follows_patterns: bool = True) -> dict[str, Any]:
     return {
         "model": spec.name,
         "revision": spec.hub_revision,
@@ -34,11 +36,15 @@ def engine_arguments(spec: ModelSpec, context_tokens: int) -> dict[str, Any]:
         "tensor_parallel_size": spec.tensor_parallel,
         "pipeline_parallel_size": spec.pipeline_parallel,
         "distributed_executor_backend": "ray" if spec.shards > 1 else "uni",
-        **(_ON_GPUS if spec.on_gpu else _ON_A_CPU),
+        **(_ON_GPUS | {"gpu_memory_utilization": spec.gpu_memory} if spec.on_gpu else _ON_A_CPU),
+        "tokenizer_mode": "hf",  # as ours; `guidance` refuses Mistral's own older tokenizers
         "enable_prefix_caching": True,
         "generation_config": "vllm",  # not the checkpoint's own top-k and penalties
         # As in the transformers back end. xgrammar cannot compile a pattern as long as a sentence.
-        "structured_outputs_config": {"backend": "guidance", "disable_any_whitespace": True},
+        "structured_outputs_config": {
+            "backend": "guidance" if follows_patterns else "xgrammar",
+            "disable_any_whitespace": True,
+        },
         "disable_log_stats": True,
     }
 
@@ -60,8 +66,10 @@ def scoring(ids: list[int]) -> dict[str, Any]:
 class VllmBackend:
     def __init__(self, spec: ModelSpec) -> None:
         self._encoder = PromptEncoder.of(spec)
+        # `guidance` ends the engine if the tokenizer has tokens that the model lacks, as the smaller Gemma 3s' does.
+        self._follows_patterns = len(self._encoder.tokenizer) <= model_config(spec).vocab_size
         self._engine = AsyncLLM.from_engine_args(
-            AsyncEngineArgs(**engine_arguments(spec, self._encoder.context_tokens))
+            AsyncEngineArgs(**engine_arguments(spec, self._encoder.context_tokens, self._follows_patterns))
         )
 
     async def answer(self, requests: Sequence[Request]) -> list[Reply]:
@@ -74,7 +82,9 @@ class VllmBackend:
             max_tokens=request.max_tokens,
             temperature=request.temperature,
             seed=request.seed,
-            structured_outputs=StructuredOutputsParams(json=request.schema),
+            structured_outputs=StructuredOutputsParams(
+                json=request.schema if self._follows_patterns else without_patterns(request.schema)
+            ),
         )
 
     async def check_health(self) -> None:
@@ -111,7 +121,8 @@ class VllmBackend:
         if output.finish_reason != "stop":
             error = "the reply was cut off" if output.finish_reason == "length" else "vLLM could not follow the schema"
             return Reply(None, error, *counts)
-        return Reply(output.text, None, *counts)
+        text = output.text if self._follows_patterns else held_to(request.schema, json.loads(output.text, strict=False))
+        return Reply(text, None, *counts)
 
     async def _generate(self, tokens: list[int], **sampling: Any) -> Any:
         parameters = SamplingParams(output_kind=RequestOutputKind.FINAL_ONLY, **sampling)

@@ -14,7 +14,8 @@ import psutil
 
 from gclr.runtime.environment import environment
 
-LOOPBACK_ENVIRONMENT = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo0" if psutil.MACOS else "lo"}
+_LOOPBACK = "lo0" if psutil.MACOS else "lo"
+LOOPBACK_ENVIRONMENT = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": _LOOPBACK, "NCCL_SOCKET_IFNAME": _LOOPBACK}
 PRIVATE_ENVIRONMENT = {
     **LOOPBACK_ENVIRONMENT,
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # selects loopback on Linux too
@@ -37,13 +38,13 @@ _QUIET_ENVIRONMENT = {
 # Ray keeps its token for the life of the process, so every embedded Ray of this process shares one.
 _TOKEN = secrets.token_hex(32)
 _MARK = "GCLR_EMBEDDED_RAY"
+_LONGEST_SCRATCH_PATH = 32  # Ray adds about 70 bytes, and a Mac allows 103
 
 
 @contextmanager
 def embedded_ray(worker_environment: Mapping[str, str]) -> Iterator[None]:
-    # Under /tmp because socket paths must be short, and a Mac's own temporary folder is not.
     with (
-        tempfile.TemporaryDirectory(prefix="gclr-", dir="/tmp", ignore_cleanup_errors=True) as scratch,
+        _scratch_folder() as scratch,
         environment({**PRIVATE_ENVIRONMENT, **_QUIET_ENVIRONMENT, "RAY_AUTH_TOKEN": _TOKEN, "RAY_TMPDIR": scratch}),
     ):
         import ray
@@ -76,6 +77,21 @@ def embedded_ray(worker_environment: Mapping[str, str]) -> Iterator[None]:
                 finally:
                     _end(started | _processes_of(scratch))
                     AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[str]:
+    """Ray's sockets go there, and their paths must be short. A long one is reached through a link in /tmp."""
+    parent = os.environ.get("RAY_TMPDIR") or None
+    with tempfile.TemporaryDirectory(prefix="gclr-", dir=parent, ignore_cleanup_errors=True) as scratch:
+        if len(os.fsencode(scratch)) <= _LONGEST_SCRATCH_PATH:
+            yield scratch
+            return
+        (link := Path("/tmp", Path(scratch).name)).symlink_to(Path(scratch).resolve())
+        try:
+            yield str(link)
+        finally:
+            link.unlink()
 
 
 def _stop_serve() -> None:

@@ -1,6 +1,5 @@
 """Calls to a pool's engines, from any thread of any process. Serve itself retries no call that it has begun."""
 
-import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,17 +9,17 @@ from ray import serve
 from ray.exceptions import RayError
 from ray.serve.exceptions import DeploymentUnavailableError, RayServeException
 
-from gclr.errors import GclrError, first_line
+from gclr.errors import EngineFailed, GclrError
 from gclr.llm.requests import Reply, Request
+from gclr.runtime.engine_log import is_packed, unpacked_failure
 from gclr.runtime.placement import LAUNCH_DEADLINE_SECONDS, Shape
 
-LOAD_ERROR = "«load error: {}»"  # found again in the traceback that Serve makes of it
 _PAUSES_SECONDS = (1, 2, 4, 8, 16)  # before each further attempt; together, longer than a health check takes
 _LOOK_EVERY_SECONDS = 20
 _RELOAD_DEADLINE_SECONDS = 600
 
 
-class EngineUnavailable(GclrError):
+class EngineUnavailable(EngineFailed):
     """The engines were lost while they loaded, for a cause outside the model."""
 
 
@@ -39,19 +38,19 @@ class EngineClient:
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         """Attempts count only while no other call finishes: a pool that gets work done may lose any number of nodes."""
         pauses, finished_before = iter(_PAUSES_SECONDS), self._finished_calls
+        told = ""  # of the failure; best of all by the engine itself
         while True:
             try:
                 replies = self._result(self.handle.answer.remote(requests))
             except DeploymentUnavailableError:
                 raise self._start_failure() from None
             except (RayError, RayServeException) as error:
+                told = str(error) if is_packed(str(error)) or not is_packed(told) else told
                 if self._finished_calls > finished_before:
                     pauses, finished_before = iter(_PAUSES_SECONDS), self._finished_calls
                 if (pause := next(pauses, None)) is None:
-                    raise GclrError(
-                        f"The engine for {self.model_name} failed {len(_PAUSES_SECONDS) + 1} times in a row: "
-                        f"{first_line(error)}"
-                    ) from None
+                    lead = f"The engine for {self.model_name} failed {len(_PAUSES_SECONDS) + 1} times in a row"
+                    raise unpacked_failure(lead, told) from None
                 self._pause(pause)
             else:
                 self._finished_calls += 1
@@ -93,9 +92,11 @@ class EngineClient:
 
     def _start_failure(self) -> GclrError:
         message = deployment.message if (deployment := self._deployment()) else ""
-        if found := re.search(LOAD_ERROR.format("(.*)"), message):
-            return GclrError(f"Cannot load the model {self.model_name}: {found[1]}")
-        return EngineUnavailable(f"The engine for {self.model_name} did not start: {' '.join(message.split())[-400:]}")
+        if is_packed(message):
+            return unpacked_failure(f"Cannot load the model {self.model_name}", message)
+        return EngineUnavailable(
+            f"The engine for {self.model_name} did not start: {' '.join(message.split())[-400:]}", message
+        )
 
     def _deployment(self) -> Any:
         application = serve.status().applications.get(self.app)

@@ -35,7 +35,7 @@ class EnginePool:
         self.open_calls = _OPEN_CALLS_PER_REPLICA * settings.max_replicas
         self._client: EngineClient | None = None
         self._janitor: Any = None
-        self._failure: GclrError | None = None
+        self.failure: GclrError | None = None
         self.loads = 0
 
     def __enter__(self) -> Self:
@@ -55,13 +55,13 @@ class EnginePool:
 
     def client(self) -> "EngineClient":
         """The first engine has loaded when this returns."""
-        if self._failure is not None:  # a sweep would otherwise try again for every trial
-            raise self._failure
+        if self.failure is not None:  # a sweep would otherwise try again for every trial
+            raise self.failure
         if self._client is None:
             try:
                 self._start()
             except GclrError as failure:
-                self._failure = failure
+                self.failure = failure
                 self.release()
                 raise
         assert self._client is not None

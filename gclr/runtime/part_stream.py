@@ -12,7 +12,7 @@ from unittest import mock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gclr.errors import GclrError, first_line
+from gclr.errors import EngineFailed, GclrError, first_line
 
 _CALLS_PER_ACTOR = 16
 # Ray Data looks at its tasks ten times a second, at a cost to an engine on the same cores. With a queue, it need not.
@@ -28,7 +28,7 @@ class _Apply:
         try:
             return pa.Table.from_pylist([self._function(_read(**group)) for group in groups.to_pylist()])
         except (GclrError, OSError) as error:  # as a value: raised, it would reach the driver without its reason
-            return pa.table({"error": [str(error)]})
+            return pa.table({"error": [str(error)], "log": [getattr(error, "log", "")]})
 
 
 def _read(file: str, number: int) -> pa.Table:
@@ -76,7 +76,11 @@ def stream_row_groups(
             for block in reports.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
                 for report in pa.table(block).to_pylist():
                     if "error" in report:
-                        raise GclrError(report["error"])
+                        raise (
+                            EngineFailed(report["error"], report["log"])
+                            if report["log"]
+                            else GclrError(report["error"])
+                        )
                     yield report
     except ray.exceptions.RayError as error:
         raise GclrError(f"The stream failed: {first_line(error)}") from error

@@ -11,12 +11,14 @@ import joblib
 import torch
 
 from gclr.errors import GclrError, first_line
+from gclr.hardware import device_environment
 from gclr.progress import Progress
 from gclr.runtime.embedded import embedded_ray
 from gclr.storage import Location
 
 WORKER_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_USE_FLASHINFER_SAMPLER": "0",  # it is compiled at start, with whatever nvcc the image has
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "TOKENIZERS_PARALLELISM": "false",
@@ -47,7 +49,7 @@ class RayCluster:
         # listens on the network and queries cloud metadata addresses.
         auto_init_hook.enable_auto_connect = False
         if self._address is None:
-            self._resources.enter_context(embedded_ray(WORKER_ENVIRONMENT))
+            self._resources.enter_context(embedded_ray(WORKER_ENVIRONMENT | device_environment()))
             return
         self._resources.callback(ray.shutdown)
         try:

@@ -1,6 +1,7 @@
 """One engine of the pool, as it runs on a worker."""
 
 import os
+import threading
 import traceback
 from collections.abc import Sequence
 
@@ -9,11 +10,12 @@ from ray._common.network_utils import build_address
 from ray._common.tls_utils import add_port_to_grpc_server
 from ray.serve._private import replica as serve_replica
 
-from gclr.errors import first_line
 from gclr.llm.requests import Reply, Request
 from gclr.llm.spec import ModelSpec, load_backend
-from gclr.runtime.engine_client import LOAD_ERROR
+from gclr.runtime.engine_log import packed_failure
 from gclr.runtime.ray_cluster import WORKER_ENVIRONMENT, hide_gpus, use_all_cores
+
+_LAST_WORDS_SECONDS = 0.5
 
 
 class EngineReplica:
@@ -26,14 +28,14 @@ class EngineReplica:
         try:
             self._backend = load_backend(spec)
         except Exception as error:
-            raise RuntimeError(LOAD_ERROR.format(first_line(error))) from error
+            raise packed_failure(error, traceback.format_exc()) from None
 
     async def answer(self, requests: Sequence[Request]) -> list[Reply]:
         try:
             return await self._backend.answer(requests)
-        except Exception:
+        except Exception as error:
             await self._exit_if_dead()
-            raise
+            raise packed_failure(error, traceback.format_exc()) from None
 
     async def check_health(self) -> None:
         await self._backend.check_health()
@@ -44,7 +46,7 @@ class EngineReplica:
             await self._backend.check_health()
         except Exception:
             traceback.print_exc()
-            os._exit(1)
+            threading.Timer(_LAST_WORDS_SECONDS, os._exit, [1]).start()
 
     def __del__(self) -> None:
         if hasattr(self, "_backend"):

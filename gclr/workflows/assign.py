@@ -129,7 +129,7 @@ def _vectors(stored: StoredRun, bench: Workbench, rows: np.ndarray) -> np.ndarra
     if encoder is not None:
         with bench.progress.stage("encode the texts"):
             vectors = bench.vectors(
-                RunSettings(encoder=encoder["name"], device=_device(stored, bench)), rows, [], encoder["revision"]
+                RunSettings(encoder=encoder["name"], device=_device(stored, bench)), rows, [], encoder
             )
     elif featuriser.embedding_width:
         given = bench.graph.embedding

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from gclr.errors import EngineFailed
 from gclr.llm.batch import BatchEngine, answers_needed
 from gclr.llm.model import LanguageModel
 from gclr.llm.requests import Unanswered
@@ -16,7 +17,7 @@ from gclr.progress import Progress
 from gclr.runtime.engine_pool import EnginePool
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import ModelSettings
-from gclr.storage import Location, locate
+from gclr.storage import Location, locate, write_whole
 from gclr.store import Mirrored, open_store
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Engines:
         self._ray_cluster, self._progress = ray_cluster, progress
         self.answers = Mirrored(open_store(cache, "answers"))
         self._pools: dict[ModelSpec, Any] = {}
+        self.log_file: Location | None = None  # for an engine that fails
         self._cap: TokenCap | None = None
         self._resources = ExitStack()
 
@@ -46,6 +48,10 @@ class Engines:
 
     def __exit__(self, *error: Any) -> None:
         self._resources.__exit__(*error)
+        failures = (error[1], *(getattr(pool, "failure", None) for pool in self._pools.values()))
+        if self.log_file and (log := next((each.log for each in failures if isinstance(each, EngineFailed)), None)):
+            write_whole(self.log_file, log.encode())
+            self._progress.note(f"The engine's log is in {self.log_file}.")
         if error[0] is Unanswered:
             raise answers_needed([each for each in self._pools.values() if isinstance(each, BatchEngine)]) from None
 

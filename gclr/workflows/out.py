@@ -14,7 +14,7 @@ from gclr.llm.model import Usage
 from gclr.progress import Progress
 from gclr.report.spreadsheet import csv_bytes
 from gclr.report.wording import skip_lines
-from gclr.runs import SUMMARY, RunFolder, json_bytes
+from gclr.runs import ENGINE_LOG, SUMMARY, RunFolder, json_bytes
 from gclr.storage import absolute, locate, read_parquet, write_whole
 from gclr.store import content_key
 from gclr.workflows.result import ASSIGNMENTS, CODEBOOK, Finished, Result, Unwritten, codebook_of, with_ids_as
@@ -55,6 +55,7 @@ def prepare(folder: RunFolder | None, bench: Workbench) -> None:
     bench.progress.note(bench.graph.describe())
     if folder is None:
         return
+    bench.engines.log_file = folder.path / ENGINE_LOG
     summary, damaged = _stored_summary(folder), folder.damaged_files()
     if not folder.is_same_run and ("corrections" in summary or (SUMMARY in damaged and _has_corrected_rows(folder))):
         _keep_corrected_run(folder, summary, bench.progress)

@@ -23,7 +23,7 @@ from gclr.graph.graph import Graph
 from gclr.graph.labels import load_codebook
 from gclr.graph.readers import load_graph
 from gclr.graph.reading import Reading
-from gclr.hardware import without_cuda
+from gclr.hardware import cpu_only
 from gclr.progress import Progress
 from gclr.runtime.encoder_stream import encode_texts
 from gclr.runtime.ray_cluster import RayCluster
@@ -122,12 +122,17 @@ class Workbench:
         return resolve_encoder(name, self.ray_cluster.uses_gpus(settings.device))
 
     def vectors(
-        self, settings: RunSettings, nodes: Sequence[int] | np.ndarray, more: Sequence[str], revision: str | None = None
+        self,
+        settings: RunSettings,
+        nodes: Sequence[int] | np.ndarray,
+        more: Sequence[str],
+        as_stored: dict[str, Any] | None = None,
     ) -> np.ndarray | None:
         """The encoder's, if there is one, of these nodes and then of `more` texts."""
         if (spec := self.encoder_spec(settings)) is None:
             return None
-        spec = replace(spec, revision=revision or spec.revision)
+        if as_stored:  # a run's summary of its encoder
+            spec = replace(spec, revision=as_stored["revision"], prefix=as_stored.get("prefix", ""))
         self.engines.release()
         on_gpu, texts = self.ray_cluster.uses_gpus(settings.device), itertools.chain(self.graph.text.of(nodes), more)
         stream = functools.partial(encode_texts, self.ray_cluster, on_gpu, settings.max_replicas, self.progress)
@@ -204,7 +209,7 @@ def open_workbench(
         with progress.stage("read the graph"):
             loaded = load_graph(graph, edges, cache=folder, columns=settings, reading=reading)
         with (
-            without_cuda() if settings.device == "cpu" else nullcontext(),
+            cpu_only() if settings.device == "cpu" else nullcontext(),
             RayCluster(address) as ray_cluster,
             Workbench(loaded, ray_cluster, folder, progress, reading) as bench,
         ):
