@@ -61,12 +61,13 @@ available_node_types:
 # Only what installs gclr's dependencies. Each job brings its own copy of the code.
 file_mounts:
   /tmp/gclr/pyproject.toml: pyproject.toml
+  /tmp/gclr/constraints.txt: constraints.txt
   /tmp/gclr/README.md: README.md
   /tmp/gclr/LICENSE: LICENSE
   /tmp/gclr/gclr: gclr
 initialization_commands: []
 setup_commands:
-  - pip install '/tmp/gclr[vllm]'
+  - pip install --constraint /tmp/gclr/constraints.txt '/tmp/gclr[vllm]'
   # The shared storage. Jobs name their input and output in it, and keep their cache there.
   - echo 'export GCLR_CACHE=s3://YOUR_BUCKET/cache RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled' >> ~/.bashrc
 head_setup_commands:

@@ -1,7 +1,9 @@
 """What every back end must do. `test_transformers_backend` and `test_vllm_backend` each supply `answer`."""
 
+import asyncio
 import functools
 import json
+import re
 
 import numpy as np
 import pydantic
@@ -13,10 +15,10 @@ from gclr.clustering.naming import Definition, Topic
 from gclr.llm.prompt import Document, Prompt
 from gclr.llm.reasoning import Reasoning
 from gclr.llm.requests import Choose, Write
-from gclr.llm.spec import resolve_spec
+from gclr.llm.spec import load_backend, resolve_spec
 from gclr.settings import ModelSettings
 from gclr.verbal.enhancer import Summary
-from tests.helpers import SMALL_MODEL
+from tests.helpers import SMALL_MODEL, with_a_surplus_token
 
 CONTEXT_TOKENS = 256
 TEXTS = [
@@ -27,8 +29,8 @@ TEXTS = [
 TOPICS = ("football", "baking", "astronomy")
 
 
-def spec_for(backend):
-    settings = ModelSettings(model=SMALL_MODEL, backend=backend, dtype="float32", context_tokens=CONTEXT_TOKENS)
+def spec_for(backend, model=SMALL_MODEL):
+    settings = ModelSettings(model=model, backend=backend, dtype="float32", context_tokens=CONTEXT_TOKENS)
     return resolve_spec(settings, on_gpu=False)
 
 
@@ -56,6 +58,18 @@ def next_token_shares(question, said_so_far, words):
 class Verdict(pydantic.BaseModel, extra="forbid"):
     word: str = pydantic.Field(pattern="^[a-z]{3,12}$")
     is_sport: bool
+
+
+def check_it_writes_with_a_surplus_token(kind, folder):
+    async def written():
+        backend = load_backend(spec_for(kind, with_a_surplus_token(folder)))
+        try:
+            return await backend.answer([Write(Prompt(("Name a sport.",)), Topic.model_json_schema(), 200)])
+        finally:
+            backend.close()
+
+    (reply,) = asyncio.run(written())
+    assert 0 < len(Topic.model_validate_json(reply.value).topic) <= 71
 
 
 class BackendContract:
@@ -111,7 +125,8 @@ class BackendContract:
     def test_our_own_schemas_can_be_written(self, answer, schema):
         (reply,) = answer([Write(Prompt(("Define baking in one short sentence.",)), schema.model_json_schema(), 200)])
         assert reply.error is None
-        assert schema.model_validate_json(reply.value)
+        ((name, field),) = schema.model_json_schema()["properties"].items()
+        assert re.match(field["pattern"], json.loads(reply.value)[name])
 
     def test_sampling_follows_its_seed(self, answer):
         schema = {"type": "string", "pattern": "^[a-z ]{20,30}$"}

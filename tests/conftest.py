@@ -3,6 +3,7 @@ import pytest
 
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.runtime.trials import Outcome
+from tests.chat_server import KEY, serving
 from tests.helpers import topic_tables, write_graph
 from tests.scripted_reader import ScriptedPools
 
@@ -51,6 +52,20 @@ def engine(monkeypatch):
     monkeypatch.setattr("gclr.llm.spec.resolve_model", lambda name, _role: (name, "scripted"))
     monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was started"))
     return pools
+
+
+@pytest.fixture
+def nothing_local(monkeypatch):
+    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was started"))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("a model was looked up"))
+
+
+@pytest.fixture
+def server(monkeypatch, nothing_local):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setattr("gclr.llm.endpoint._PAUSES_SECONDS", (0.001,) * 6)
+    with serving() as running:
+        yield running
 
 
 @pytest.fixture

@@ -95,6 +95,19 @@ def interrupted_after(renames):
         yield
 
 
+def with_a_surplus_token(folder):
+    """The small model, with a tokenizer that has one token more than it, as the smaller Gemma 3s do."""
+    import huggingface_hub
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL_MODEL)
+    tokenizer.add_tokens(["<image>"], special_tokens=True)
+    tokenizer.save_pretrained(folder)
+    for name in ("config.json", "model.safetensors"):
+        (folder / name).symlink_to(huggingface_hub.hf_hub_download(SMALL_MODEL, name))
+    return str(folder)
+
+
 def run_gclr(*arguments, **options):
     return subprocess.run([*GCLR, *map(str, arguments)], capture_output=True, text=True, **options)
 

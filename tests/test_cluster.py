@@ -126,7 +126,9 @@ def test_a_model_that_cannot_load_gives_the_reason(topics, tmp_path):
     (tmp_path / "model").mkdir()
     (tmp_path / "model" / "config.json").write_text("{}")
     with pytest.raises(gclr.GclrError, match=r"Cannot load the model .*model_type"):
-        gclr.cluster(topics, k=3, encoder="tfidf", model=str(tmp_path / "model"))
+        gclr.cluster(topics, k=3, encoder="tfidf", model=str(tmp_path / "model"), out=tmp_path / "run")
+    assert "Traceback" in (tmp_path / "run" / "engine.log").read_text()
+    gclr.cluster(topics, k=3, out=tmp_path / "run", **OFFLINE)
     assert not serve.status().applications
 
 

@@ -94,7 +94,8 @@ def test_learn_and_explain_print_a_documents_markup_as_text(tmp_path, monkeypatc
 def test_the_example_runs_quietly_on_loopback_and_leaves_nothing(topics, tmp_path):
     out, home = tmp_path / "run", tmp_path / "home"
     home.mkdir()
-    environment = os.environ | {"HOME": str(home), "HF_HOME": huggingface_hub.constants.HF_HOME}
+    (scratch := tmp_path / "too long a path for the sockets of Ray".replace(" ", "-")).mkdir()
+    environment = os.environ | {"HOME": str(home), "HF_HOME": huggingface_hub.constants.HF_HOME, "TMPDIR": str(scratch)}
     own = ["--method", "my_gnn:SageModularity", "--set", "templates=my_prompts", "--set", "alpha=0.2"]
     run = Watched("cluster", topics, *SMALL, *own, "--out", out, cwd=EXAMPLES, env=environment).finish()
 
@@ -104,6 +105,7 @@ def test_the_example_runs_quietly_on_loopback_and_leaves_nothing(topics, tmp_pat
     assert run.addresses <= LOOPBACK
     assert not run.survivors()
     assert not (home / ".ray").exists()
+    assert not list(scratch.glob("gclr-*"))
     summary = json.loads((out / "summary.json").read_text())
     assert summary["metrics"]["final"]["accuracy"] > 0.95
     assert "6 calls about 6 nodes" in run.stdout

@@ -1,96 +1,18 @@
 """`--endpoint`, against a scripted server on loopback. tests/test_vllm_backend.py has a real one."""
 
 import json
-import math
-import re
-import threading
-import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import gclr
-from gclr.llm.chat import option_log_probabilities
+from gclr.llm.completion import Token, option_log_probabilities
 from gclr.workflows.prompts import sent_prompts
+from tests.chat_server import KEY, SENTENCE, token
 from tests.helpers import TOPICS, topic_tables
 
 NODES, EDGES = topic_tables()
-KEY = "sk-test-0123456789"
-
-
-class Server(ThreadingHTTPServer):
-    """`trouble(body)` may give a status and a message, or changes to the reply."""
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.bodies, self.keys, self.open, self.most_open, self.tokens = [], set(), [], 0, 0
-        self.trouble = lambda _body: None
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        server.bodies.append(body)
-        server.keys.add(self.headers["Authorization"])
-        server.open.append(self)
-        server.most_open = max(server.most_open, len(server.open))
-        time.sleep(0.02)
-        trouble = server.trouble(body) or {}
-        status, reply = (
-            (trouble[0], {"error": {"message": trouble[1]}})
-            if isinstance(trouble, tuple)
-            else (200, completion(body, **trouble))
-        )
-        server.tokens += reply.get("usage", {}).get("total_tokens", 0)
-        server.open.remove(self)
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Retry-After-Ms", "1")
-        self.end_headers()
-        self.wfile.write(json.dumps(reply).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-def token(text, chance, *others):
-    listed = [{"token": each, "logprob": math.log(p), "bytes": None} for each, p in [(text, chance), *others]]
-    return listed[0] | {"top_logprobs": listed}
-
-
-def completion(body, finish_reason="stop", prompt_tokens=None):
-    message, fields = body["messages"][0]["content"], body["response_format"]["json_schema"]["schema"]["properties"]
-    content, logprobs = json.dumps(dict.fromkeys(fields, "Notes on football, baking or astronomy")), None
-    if "answer" in fields:
-        topic, options = re.findall(r"Document: (\w+)", message)[-1], fields["answer"]["enum"]
-        said = next((each for each in options if topic in each), options[0])
-        other = next(each for each in options if each != said)
-        content = json.dumps({"answer": said})
-        if body.get("logprobs"):
-            logprobs = {
-                "content": [token('{"answer": "', 1), token(said, 0.6, (other, 0.2), ("?", 0.2)), token('"}', 1)]
-            }
-    read = prompt_tokens or len(message) // 4
-    choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": content}}
-    return {
-        "choices": [choice | {"logprobs": logprobs}],
-        "usage": {"prompt_tokens": read, "completion_tokens": 5, "total_tokens": read + 5},
-    }
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was started"))
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("a model was looked up"))
-    with Server() as running:
-        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
-        yield running
-        running.shutdown()
 
 
 @pytest.fixture
@@ -132,7 +54,7 @@ def test_a_server_without_probabilities_gives_answers_of_unknown_confidence(labe
     result = label()
     assert result.summary["metrics"]["answer_accuracy"] == 1
     assert answer_confidence(result).empty
-    assert len(server.bodies) <= 40 + 8
+    assert len(server.bodies) == 40 + 1
 
 
 @pytest.mark.usefixtures("trials_in_process")
@@ -164,7 +86,7 @@ def test_a_busy_server_is_asked_again(label, server):
     ("trouble", "cause"),
     [
         ({"prompt_tokens": 12}, "cut the prompt short"),
-        ({"finish_reason": "length"}, "reply was cut off"),
+        ({"finish_reason": "length", "wrap": lambda reply: reply[:14]}, "reply was cut off"),
         ((400, "the context is too short"), "context is too short"),
         ((401, f"Wrong key {KEY}"), r"Wrong key \[key\].*OPENAI_API_KEY"),
     ],
@@ -190,6 +112,8 @@ def test_the_cap_on_tokens_holds_and_loses_no_answer(label, server):
     ("chosen", "cause"),
     [
         ({"model": None}, "give --model"),
+        ({"batch": "folder"}, "not both"),
+        ({"request_fields": "{oops"}, "request_fields"),
         ({"endpoint": "localhost:80"}, "http or https"),
         ({"endpoint": f"http://me:{KEY}@localhost"}, "no password"),
     ],
@@ -200,6 +124,83 @@ def test_bad_options(label, chosen, cause):
     assert KEY not in str(caught.value)
 
 
+def thinker(body, thought=1500):
+    """As OpenAI documents its reasoning models: thoughts count towards the limit, and sampling is fixed."""
+    if "max_tokens" in body:
+        return 400, "Unsupported parameter: 'max_tokens' is not supported. Use 'max_completion_tokens' instead."
+    if refused := body.keys() & {"temperature", "logprobs"}:
+        return 400, f"Unsupported parameter: '{min(refused)}'"
+    needed = thought if body.get("reasoning_effort") == "low" else 10 * thought
+    return {"finish_reason": "length", "wrap": lambda _: ""} if body["max_completion_tokens"] < needed else None
+
+
+def thinks_aloud(body):
+    if "reasoning_effort" in body:
+        return 400, "this model does not support thinking levels"
+    if body["max_tokens"] < 500:
+        return {"finish_reason": "length", "wrap": lambda _: '<think>Perhaps {"answer": "baking"}, but'}
+    return {"wrap": lambda reply: f'<think>Perhaps {{"answer": "baking"}}, but no.</think>\n\n{reply}'}
+
+
+def short_context(body):
+    if body.get("max_tokens", 0) > 1000:
+        return 400, "'max_tokens' or 'max_completion_tokens' is too large for this model's maximum context length"
+    return {"finish_reason": "length", "wrap": lambda _: None} if "max_tokens" in body else None
+
+
+PROVIDERS = {
+    "thinks": thinker,
+    "thinks at length": lambda body: thinker(body, 9000),
+    "thinks aloud": thinks_aloud,
+    "thinks in a short context": short_context,
+    "fences its JSON": lambda _: {"wrap": lambda reply: f"Here it is:\n```json\n{reply}\n```"},
+    "leaves an empty thought": lambda _: {"wrap": lambda reply: f"<think>\n\n</think>\n\n{reply}"},
+    "ends with eos": lambda _: {"finish_reason": "eos"},
+    "replies in parts": lambda _: {"wrap": lambda reply: [{"type": "thinking"}, {"type": "text", "text": reply}]},
+    "takes no schema": lambda body: (400, "response_format is unavailable") if "response_format" in body else None,
+    "takes no pattern": lambda body: (400, "not allowed") if "pattern" in json.dumps(body["response_format"]) else None,
+    "heeds only max_tokens": lambda body: None if "max_tokens" in body else (500, "out of memory"),
+    "counts only its output": lambda _: {"usage": {"completion_tokens": 3, "prompt_tokens_details": None}},
+}
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_provider_needs_no_settings(server, provider):
+    server.trouble = PROVIDERS[provider]
+    result = gclr.cluster(NODES, EDGES, k=3, budget=12, endpoint=server.url, model="served", encoder="tfidf")
+    assert result.assignments.label.tolist() == NODES.label.str.title().tolist()
+    assert result.codebook.classes[0].description.startswith(SENTENCE)
+    assert (result.summary["llm"]["answered"], result.summary["llm"]["failed"]) == (12, 0)
+    assert len(server.paid) - len(set(server.paid)) <= 2
+
+
+def test_a_text_that_a_local_model_could_not_have_written_is_cut_to_fit(server):
+    fields = {"topic": '3D "printing"', "definition": "Things that\nare printed. " + "And so on. " * 40}
+    server.trouble = lambda _: {"wrap": lambda _: json.dumps(fields)}
+    result = gclr.cluster(NODES, k=2, budget=0, endpoint=server.url, model="served", encoder="tfidf")
+    assert result.codebook.names[0] == "3D 'printing'"
+    assert result.codebook.classes[0].description.startswith("Things that are printed. Keywords")
+
+
+def test_a_prompt_that_is_cut_to_half_the_context_is_noticed(label, server):
+    server.trouble = lambda _: {"prompt_tokens": 2050}
+    wordy = dict.fromkeys(TOPICS, "extraordinarily " * 240)
+    with pytest.raises(gclr.GclrError, match="cut the prompt short"):
+        label(codebook=wordy)
+
+
+def test_a_users_fields_win_and_keep_answers_apart(label, server):
+    label(request_fields='{"reasoning_effort": "none", "logprobs": null, "max_completion_tokens": 77}')
+    assert {(each["reasoning_effort"], each["max_completion_tokens"]) for each in server.bodies} == {("none", 77)}
+    assert not any(each.keys() & {"logprobs", "max_tokens"} for each in server.bodies)
+    assert label(overwrite=True).summary["llm"]["calls"] == 40
+
+
+def test_another_version_of_a_model_is_asked_afresh(label, server):
+    calls = [label(model_version=each, overwrite=True).summary["llm"]["calls"] for each in (None, "june", "june")]
+    assert calls == [40, 40, 0]
+
+
 def test_options_that_begin_alike_are_followed_to_where_they_part():
     tokens = [
         token("{", 0.5, ('{"', 0.5)),
@@ -207,8 +208,6 @@ def test_options_that_begin_alike_are_followed_to_where_they_part():
         token(' "neural', 0.6, (' "rule', 0.2), (" null", 0.2)),
     ]
     tokens += [token(" nets", 0.7, (" coding", 0.2), (" n", 0.1)), token('"}', 1)]
-    objects = json.loads(json.dumps(tokens), object_hook=lambda fields: SimpleNamespace(**fields))
-    scores = option_log_probabilities(
-        ["rules", "neural coding", "neural nets", "other"], '{"answer": "neural nets"}', objects
-    )
+    options = ["rules", "neural coding", "neural nets", "other"]
+    scores = option_log_probabilities(options, 2, [Token(**each) for each in tokens])
     np.testing.assert_allclose(np.exp(scores), [0.25, 0.75 * 0.2, 0.75 * 0.8, 0], atol=1e-5)

@@ -8,6 +8,7 @@ from ray.exceptions import ActorDiedError
 from gclr import GclrError
 from gclr.runtime import engine_client
 from gclr.runtime.engine_client import EngineClient
+from gclr.runtime.engine_log import root_cause
 
 
 @pytest.fixture(autouse=True)
@@ -47,3 +48,13 @@ def test_losses_do_not_count_while_other_calls_finish():
     client = client_of(answer)
     assert client.answer(["unlucky"]) == ["unlucky"]
     assert next(losses, None) is None
+
+
+def test_the_root_cause_is_the_first_error_and_no_warning():
+    log = """(EngineCore pid=7) WARNING 01-02 [ops.py:9] ImportError: no fast kernels
+(EngineCore pid=7) ERROR 01-02 [core.py:1] EngineCore failed to start.
+(EngineCore pid=7) ERROR 01-02 [core.py:1]     raise ValueError(
+(EngineCore pid=7) ERROR 01-02 [core.py:1] torch.OutOfMemoryError: CUDA out of memory.
+(EngineCore pid=7) ERROR 01-02 [core.py:1] RuntimeError: the worker died
+RuntimeError: Engine core initialization failed. See root cause above."""
+    assert root_cause(log) == "torch.OutOfMemoryError: CUDA out of memory."

@@ -158,14 +158,15 @@ def test_summaries_and_reasoning_come_before_the_choice(label, engine, tmp_path)
 
 def test_some_failed_rows_are_counted_and_most_end_the_run(label, engine, tmp_path):
     engine.choose = lambda request: None if "Document: baking" in whole_text(request) else [1, 2, 3]
-    llm = label(budget="100%").summary["llm"]
+    with pytest.warns(gclr.GclrWarning, match="Skipped 20 .*'020', '021'.*scripted failure"):
+        llm = label(budget="100%").summary["llm"]
     assert (llm["asked"], llm["answered"], llm["failed"]) == (60, 40, 20)
 
     engine.choose, engine.requests = lambda _: None, []
     many, edges = topic_tables(300, seed=1)
-    with pytest.raises(gclr.GclrError, match=r"failed on 104 of 104 questions: scripted failure"):
+    with pytest.raises(gclr.GclrError, match=r"failed on 8 of 8 questions: scripted failure"):
         label(many.drop(columns="label"), edges, budget="100%", out=tmp_path / "run")
-    assert len(engine.requests) <= 104
+    assert len(engine.requests) == 8
     assert not (tmp_path / "run" / "summary.json").exists()
     label(model="none", out=tmp_path / "run")  # nothing was kept, so nothing stands in the way
 

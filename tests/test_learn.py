@@ -127,10 +127,13 @@ def test_a_useless_model_leaves_the_codebook_whole(engine, tmp_path, role, reply
     assert history(tmp_path / "run")[1]["failed"] >= len(engine.of(role))
 
 
-def test_failed_summaries_fall_back_but_a_failing_predictor_stops_the_run(engine, tmp_path):
-    engine.write = lambda request: None if role_of(request) == "enhancer" else writes_from_what_it_sees(request)
-    assert learn().summary["llm"]["failed"] == len(engine.of("enhancer")) > 0
-    assert all("Linked to: " in whole_text(request) for request in engine.of("predictor"))
+def test_some_failed_summaries_fall_back_but_a_failing_predictor_stops_the_run(engine, tmp_path):
+    def is_lost(request):
+        return role_of(request) == "enhancer" and "comet" in whole_text(request)
+
+    engine.write = lambda request: None if is_lost(request) else writes_from_what_it_sees(request)
+    assert learn().summary["llm"]["failed"] == sum(map(is_lost, engine.requests)) > 0
+
     engine.choose = lambda _: None
     with pytest.raises(gclr.GclrError, match="model failed on 27 of 27 questions: scripted failure"):
         learn(cache=tmp_path / "other")
@@ -208,13 +211,13 @@ def test_held_out_labels_stand_unless_hidden(engine):
     assert kept.summary["metrics"]["test"]["accuracy"] == kept.summary["metrics"]["test"]["llm_accuracy"] == 19 / 20
 
 
-def test_a_killed_run_resumes_and_repeats_no_call(engine, tmp_path):
+def test_a_killed_run_resumes_and_repeats_only_failed_calls(engine, tmp_path):
     class KilledAfterStepTwo(Progress):
         def note(self, message):
             if message.startswith("Step 2"):
                 raise KeyboardInterrupt
 
-    # Failures are not cached, and the cache is lost too: only the run's own folder can spare the calls.
+    # The cache is lost too: only the run's own folder can spare the calls.
     engine.write = lambda request: None if "comet" in whole_text(request) else writes_from_what_it_sees(request)
     whole = learn(cache=tmp_path / "a", out=tmp_path / "whole")
     engine.requests = []
@@ -223,10 +226,15 @@ def test_a_killed_run_resumes_and_repeats_no_call(engine, tmp_path):
     before, engine.requests = engine.requests, []
     resumed = learn(cache=tmp_path / "c", out=tmp_path / "run")
     assert engine.requests
-    assert not [request for request in engine.requests if request in before]
+    again = [request for request in engine.requests if request in before]
+    assert again
+    assert all(engine.write(request) is None for request in again)
     assert history(tmp_path / "run") == history(tmp_path / "whole")
     assert sum(step["failed"] for step in history(tmp_path / "run")[:3]) > 0
     pd.testing.assert_frame_equal(resumed.assignments, whole.assignments)
+
+    engine.write = writes_from_what_it_sees
+    assert learn(out=tmp_path / "run").summary["llm"]["skipped"] == 0
     assert learn(out=tmp_path / "run").summary["llm"]["calls"] == 0
 
 

@@ -142,9 +142,9 @@ def test_a_name_that_circles_is_cut_and_a_list_is_no_name(tmp_path, said, kept):
 
 
 def test_keywords_name_what_the_model_cannot(tmp_path):
-    assert [
-        topic in name.lower() for topic, name in zip(TOPICS, names_from(tmp_path, lambda _: None), strict=True)
-    ] == [True] * 3
+    names = names_from(tmp_path, lambda request: None if "football" in request.prompt.message else {"topic": "Other"})
+    assert names[0].startswith("Football, ")
+    assert names[1].startswith("Other")
 
 
 def test_names_are_distinct_even_without_keywords():

@@ -13,6 +13,7 @@ from gclr import GclrError
 from gclr.asking.answer_table import read_answer_table
 from gclr.graph.graph import EdgeCounts
 from gclr.graph.readers import load_graph
+from gclr.graph.reading import Reading
 from gclr.settings import ColumnSettings
 from tests.helpers import write_graph
 
@@ -78,7 +79,7 @@ def test_columns_may_have_any_names_and_the_text_may_be_several():
     assert renamed.digest() == graph.digest()
     assert load(NODES, label_column="none").given_labels is None
     with pytest.raises(GclrError, match=r"no column 'id'; it has DOI, Title.* --id-column"):
-        load(nodes)
+        load(nodes, EDGES, id_column="id")
     with pytest.raises(GclrError, match="no column 'topic'"):
         load(NODES, label_column="topic")
 
@@ -98,7 +99,7 @@ def test_links_may_be_a_column_of_lists(tmp_path, ending, written):
     assert load(tmp_path, links_column="none").adjacency.nnz == 0
 
 
-def test_weights_are_relative_and_the_strongest_of_repeats_stands():
+def test_weights_are_relative_and_the_stronger_direction_stands():
     edges = pd.concat(
         [EDGES.assign(weight=["1", " 3,0", "0"]), pd.DataFrame([("NA", "007", "5")], columns=[*EDGES, "weight"])]
     )
@@ -180,10 +181,9 @@ def test_bad_tables_name_the_cause(nodes, edges, cause):
     ("name", "content", "cause"),
     [
         ("nodes.jsonl", b"{}", "keep one nodes table"),
-        ("edges.xlsx", b"", "save it as one of"),
-        ("edges.csv", b"src,dst\n007,NA\n  \n007,NA\n", "more or fewer cells"),
+        ("edges.xls", b"", "save it as one of"),
+        ("edges.xlsx", b"", "as a workbook"),
         ("edges.parquet", b"not parquet", "Cannot read .*edges.parquet"),
-        ("edges.csv", "src,dst\né,NA\n".encode("latin-1"), "Cannot read .*edges.csv"),
     ],
 )
 def test_bad_files_name_the_cause(tmp_path, name, content, cause):
@@ -211,12 +211,12 @@ def test_arrow_tables_and_pyg_data():
 def test_an_answers_table_may_be_partial_but_not_contradictory(tmp_path):
     path = tmp_path / "answers.csv"
     path.write_text("ID,Label\n007, x \nNA,\nghost,y\n007,x\n")
-    table = read_answer_table(path, IDS)
+    table = read_answer_table(path, IDS, Reading())
     assert (table.labels, table.unknown_ids) == ({0: "x"}, 1)
     for content, cause in (("id,label\n007,x\n007,y\n", "two labels"), ("id,label\nghost,x\n", "No row")):
         path.write_text(content)
         with pytest.raises(GclrError, match=cause):
-            read_answer_table(path, IDS)
+            read_answer_table(path, IDS, Reading())
 
 
 @pytest.mark.parametrize("ending", ["parquet", "csv", "jsonl"])

@@ -5,18 +5,22 @@ import json
 import os
 import socket
 import sys
+from dataclasses import replace
+from importlib.resources import files
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
+import transformers
 
 import gclr
 from gclr.llm.spec import load_backend
+from gclr.llm.tokens import PromptEncoder
 from gclr.runtime.embedded import LOOPBACK_ENVIRONMENT
 from gclr.runtime.ray_cluster import WORKER_ENVIRONMENT
-from tests.backend_contract import TEXTS, BackendContract, about, spec_for
-from tests.helpers import SMALL_MODEL, TOPICS
+from tests.backend_contract import TEXTS, BackendContract, about, check_it_writes_with_a_surplus_token, spec_for
+from tests.helpers import SMALL_MODEL, TOPICS, with_a_surplus_token
 from tests.on_a_cluster.servers import end, free_ports, until
 from tests.watch import Watched
 
@@ -52,6 +56,40 @@ class TestVllm(BackendContract):
         )
 
 
+def test_a_tokenizer_may_be_larger_than_its_model(tmp_path):
+    check_it_writes_with_a_surplus_token("vllm", tmp_path)
+
+
+def test_mistrals_own_tokenizer_is_read(tmp_path):
+    """Beside vLLM comes mistral-common, whose class transformers then prefers."""
+    transformers.MistralConfig().save_pretrained(tmp_path)
+    (tmp_path / "tekken.json").write_bytes(files("mistral_common").joinpath("data/tekken_240911.json").read_bytes())
+    assert type(transformers.AutoTokenizer.from_pretrained(tmp_path)).__name__ == "MistralCommonBackend"
+    encoder = PromptEncoder.of(spec_for("vllm", str(tmp_path)))
+    tokens, tree = encoder.encode_choose(about("Say [INST] this."))
+    assert "Say [INST] this." in encoder.decode(tokens)
+    assert encoder.tokenizer.convert_tokens_to_ids("[INST]") not in tokens[2:]
+    assert len(tree.endings) == 3
+
+
+def test_a_gpu_is_not_taken_whole():
+    from vllm import AsyncEngineArgs
+
+    from gclr.llm.vllm_backend import engine_arguments
+
+    arguments = engine_arguments(replace(spec_for("vllm"), on_gpu=True, gpu_memory=0.7), 256)
+    assert AsyncEngineArgs(**arguments).gpu_memory_utilization == 0.7
+
+
+def test_an_engine_that_fails_gives_its_root_cause_and_its_log(topics, tmp_path):
+    model = with_a_surplus_token(tmp_path / "model")
+    (weights := tmp_path / "model" / "model.safetensors").unlink()
+    weights.write_bytes(b"not weights at all")
+    with pytest.raises(gclr.GclrError, match=r"Cannot load the model .*SafetensorError"):
+        gclr.cluster(topics, k=3, encoder="tfidf", model=model, backend="vllm", out=tmp_path / "run")
+    assert "EngineCore failed to start" in (tmp_path / "run" / "engine.log").read_text()
+
+
 def test_a_whole_run_through_the_pool(topics, tmp_path):
     out = tmp_path / "run"
     options = ["-k", "3", "--encoder", "tfidf", "--model", SMALL_MODEL, "--budget", "12", "--set", "backend=vllm"]
@@ -69,16 +107,11 @@ def test_a_whole_run_through_the_pool(topics, tmp_path):
 
 @pytest.fixture
 def endpoint(monkeypatch):
-    """vLLM's own OpenAI-compatible server."""
+    """vLLM's own OpenAI-compatible server, with its default grammar back end."""
     (port,) = free_ports(1)
     monkeypatch.setenv("OPENAI_API_KEY", key := os.urandom(12).hex())
     options = ["--model", SMALL_MODEL, "--host", "127.0.0.1", "--port", str(port), "--api-key", key, "--enforce-eager"]
-    options += [
-        "--max-model-len",
-        "1024",
-        "--structured-outputs-config",
-        '{"backend": "guidance", "disable_any_whitespace": true}',
-    ]
+    options += ["--max-model-len", "1024"]
     with psutil.Popen([sys.executable, "-m", "vllm.entrypoints.openai.api_server", *options]) as server:
 
         def is_up():

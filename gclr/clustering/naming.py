@@ -4,12 +4,10 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import pydantic
-
 from gclr.clustering.profiles import Profile
 from gclr.codebook import Codebook, Concept
 from gclr.graph.graph import Graph
-from gclr.llm.model import LanguageModel, Schema, one_sentence
+from gclr.llm.model import LanguageModel, Schema, decoded_as, one_sentence
 from gclr.llm.prompt import Document, Prompt, Templates
 from gclr.settings import StrictModel
 from gclr.views.keywords import stems
@@ -23,11 +21,11 @@ _SENTENCE_CHARACTERS = 200
 
 
 class Topic(StrictModel):
-    topic: str = pydantic.Field(json_schema_extra={"pattern": _NAME})  # only for decoding: "3D printing" is a name
+    topic: str = decoded_as(_NAME)
 
 
 class Definition(StrictModel):
-    definition: str = pydantic.Field(pattern=one_sentence(_SENTENCE_CHARACTERS))
+    definition: str = decoded_as(one_sentence(_SENTENCE_CHARACTERS))
 
 
 class DefinedTopic(Definition, Topic):

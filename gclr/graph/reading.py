@@ -16,6 +16,8 @@ from gclr.errors import GclrError
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 _TELLING_LINES = 2000
+# Given every code page to choose from, a detector takes one Western file in three for another.
+_USUAL = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 @dataclass
@@ -38,7 +40,7 @@ class Reading:
         with _bytes_of(file) as lines:
             # ASCII tells nothing, and the first other letter may come a million lines down.
             sample = b"".join(itertools.islice((line for line in lines if not line.isascii()), _TELLING_LINES))
-        if (found := chardet.detect(sample, max_bytes=len(sample) or 1, prefer_superset=True)["encoding"]) is None:
+        if (found := chardet.detect(sample, max_bytes=len(sample) or 1, include_encodings=_USUAL)["encoding"]) is None:
             raise GclrError(f"{file.name} holds no text. If it does, name its encoding with --encoding.")
         if not codecs.lookup(found).name.startswith("utf"):
             self.assumed(

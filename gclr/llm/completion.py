@@ -173,7 +173,7 @@ def _plain(option: str) -> str:
 
 def _last_object(text: str, keys: Any) -> dict[str, Any] | None:
     """In a code fence, or among prose."""
-    return next((each for each in _objects(text) if all(each.get(key) is not None for key in keys)), None)
+    return next((each for each in _objects(text) if all(each.get(key) not in (None, "") for key in keys)), None)
 
 
 def _objects(text: str) -> Iterator[dict[str, Any]]:

@@ -8,7 +8,7 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import openai
@@ -31,6 +31,13 @@ _HARMLESS = Choose(Prompt(("Document: Rain is expected tomorrow.",), "Topic:"), 
 _QUOTED_CHARACTERS = 400
 
 
+@dataclass(frozen=True)
+class _Call:
+    place: int  # of its request
+    body: Body
+    failures_before: int
+
+
 class EndpointEngine:
     """It stands where an engine pool would, and runs in the driver.
 
@@ -47,6 +54,8 @@ class EndpointEngine:
             base_url=spec.revision, api_key=self._key or "none", max_retries=0, timeout=settings.timeout_seconds
         )
         self._knows_dialect = False  # until then calls go singly, so that a wrong guess is paid for once
+        self._failures: list[CallFailed] = []
+        self._outlived = 0  # that many of them were no outage
         self._outage: CallFailed | None = None
         self._stopped = threading.Event()
 
@@ -63,58 +72,72 @@ class EndpointEngine:
     def __call__(self, requests: Sequence[Request]) -> Iterator[dict[int, Reply]]:
         """At an outage, the calls that are open still end first: they are paid for."""
         waiting = deque(range(len(requests)))
-        failures: list[CallFailed] = []  # since the last reply
         costs: dict[int, Reply] = defaultdict(Reply)
         while waiting and not self._outage:
             calls = itertools.islice(self._affordable(requests, waiting), None if self._knows_dialect else 1)
             has_room = False  # what open calls set aside comes back once they end, so there may be room again
-            for (at, body), outcome in as_they_finish(lambda call: self._call(call[1]), calls, self._at_once):
-                has_room, request, message = True, requests[at], chat_message(requests[at])
-                cost = outcome.cost(message) if isinstance(outcome, Completion) else Reply()
-                self._cap.settle(_most_tokens(body), cost.prompt_tokens + cost.output_tokens)
-                reply = costs[at] = costs[at].with_cost_of(cost)
-                try:
-                    if isinstance(outcome, CallFailed):
-                        raise outcome
-                    reply = replace(reply, value=outcome.value(request, message))
-                except RowError as failure:
-                    self._dialect.learn(body, failure)
-                    if self._dialect.body(request) != body:
-                        waiting.append(at)
-                        continue
-                    reply = replace(reply, error=self._without_key(str(failure)))
+            for call, outcome in as_they_finish(lambda call: self._send(call.body), calls, self._at_once):
+                has_room = True
+                if (reply := self._reply(call, requests[call.place], outcome, costs)) is None:
+                    waiting.append(call.place)
+                    continue
                 self._knows_dialect = True
-                failures = [*failures, outcome] if isinstance(outcome, CallFailed) else []
-                if failures and (failures[-1].spares_no_request or len(failures) % _FAILURES_IN_A_ROW == 0):
-                    self._check_for_an_outage(failures[-1])
-                yield {at: reply}
+                self._watch(call, outcome)
+                yield {call.place: reply}
             if not has_room:
                 raise GclrError(
                     f"The next call could pass the cap of {self._cap.most:,} tokens; {self._cap.spent:,} are spent. "
                     "The answers so far are kept: run again to spend as many more, or raise token_cap."
                 )
-        if len(failures) % _FAILURES_IN_A_ROW:
-            self._check_for_an_outage(failures[-1])
+        self._check_for_an_outage()
         if self._outage:
             raise self._stop_for(self._outage)
 
-    def _affordable(self, requests: Sequence[Request], waiting: deque[int]) -> Iterator[tuple[int, Body]]:
+    def _affordable(self, requests: Sequence[Request], waiting: deque[int]) -> Iterator[_Call]:
         while waiting and not self._outage:
             if not self._cap.set_aside(_most_tokens(body := self._dialect.body(requests[waiting[0]]))):
                 return
-            yield waiting.popleft(), body
+            yield _Call(waiting.popleft(), body, len(self._failures))
 
-    def _check_for_an_outage(self, failure: CallFailed) -> None:
-        if self._outage:
+    def _reply(
+        self, call: _Call, request: Request, outcome: Completion | CallFailed, costs: dict[int, Reply]
+    ) -> Reply | None:
+        """None if the failure has shown how to ask better."""
+        message = chat_message(request)
+        cost = outcome.cost(message) if isinstance(outcome, Completion) else Reply()
+        self._cap.settle(_most_tokens(call.body), cost.prompt_tokens + cost.output_tokens)
+        reply = costs[call.place] = costs[call.place].with_cost_of(cost)
+        try:
+            if isinstance(outcome, CallFailed):
+                raise outcome
+            return replace(reply, value=outcome.value(request, message))
+        except RowError as failure:
+            self._dialect.learn(call.body, failure)
+            is_final = self._dialect.body(request) == call.body
+            return replace(reply, error=self._without_key(str(failure))) if is_final else None
+
+    def _watch(self, call: _Call, outcome: Completion | CallFailed) -> None:
+        """A reply shows that the server outlived the failures before its call began."""
+        if isinstance(outcome, Completion):
+            self._outlived = max(self._outlived, call.failures_before)
             return
-        if not failure.spares_no_request and isinstance(probe := self._call(self._dialect.body(_HARMLESS)), Completion):
+        self._failures.append(outcome)
+        if outcome.spares_no_request or len(self._failures) - self._outlived >= _FAILURES_IN_A_ROW:
+            self._check_for_an_outage()
+
+    def _check_for_an_outage(self) -> None:
+        if self._outage or self._outlived == len(self._failures):
+            return
+        last = self._failures[-1]
+        if not last.spares_no_request and isinstance(probe := self._send(self._dialect.body(_HARMLESS)), Completion):
             cost = probe.cost(chat_message(_HARMLESS))
             self._cap.settle(0, cost.prompt_tokens + cost.output_tokens)
+            self._outlived = len(self._failures)
         else:
-            self._outage = failure
+            self._outage = last
             self._stopped.set()
 
-    def _call(self, body: Body) -> Completion | CallFailed:
+    def _send(self, body: Body) -> Completion | CallFailed:
         for pause in (*_PAUSES_SECONDS, None):
             try:
                 return Completion.of(self._client.post("/chat/completions", body=body, cast_to=bytes))

@@ -21,6 +21,11 @@ Engine = Callable[[Sequence[Request]], Iterable[dict[int, Reply]]]
 Schema = TypeVar("Schema", bound=pydantic.BaseModel)
 
 
+def decoded_as(pattern: str) -> Any:
+    """A field whose pattern guides decoding, but judges no reply: a hosted model's may be good without fitting."""
+    return pydantic.Field(json_schema_extra={"pattern": pattern})
+
+
 def one_sentence(max_characters: int, min_characters: int = 10, inner_stops: bool = False) -> str:
     """A schema's pattern for text on one line. It ends at its first full stop, unless it may have to say "cs.AI"."""
     return rf'^[^"\\\x00-\x1f{"" if inner_stops else "."}]{{{min_characters},{max_characters}}}\.?$'

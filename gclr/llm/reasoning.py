@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-import pydantic
-
-from gclr.llm.model import LanguageModel
+from gclr.llm.model import LanguageModel, decoded_as
 from gclr.llm.prompt import Prompt
 from gclr.llm.requests import Choose
 from gclr.settings import StrictModel
@@ -13,7 +11,7 @@ REASONING_TOKENS = 320
 
 
 class Reasoning(StrictModel):
-    reasoning: str = pydantic.Field(pattern=r'^[^"\\\x00-\x1f]{10,300}$')
+    reasoning: str = decoded_as(r'^[^"\\\x00-\x1f]{10,300}$')
 
 
 def after_reasoning(

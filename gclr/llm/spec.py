@@ -70,7 +70,9 @@ def resolve_spec(settings: ModelSettings, on_gpu: bool) -> ModelSpec:
     has_vllm = importlib.util.find_spec("vllm") is not None
     backend = settings.backend or ("vllm" if on_gpu and has_vllm else "transformers")
     if backend == "vllm" and not has_vllm:
-        raise GclrError("The vllm back end is not installed. In the checkout, run: pip install '.[vllm]'")
+        raise GclrError(
+            "The vllm back end is not installed. In the checkout, run: pip install -c constraints.txt '.[vllm]'"
+        )
     if settings.tensor_parallel * settings.pipeline_parallel > 1 and not (on_gpu and backend == "vllm"):
         raise GclrError("tensor_parallel and pipeline_parallel need GPUs and the vllm back end.")
     name, revision = resolve_model(settings.model or (DEFAULT_GPU_MODEL if on_gpu else DEFAULT_CPU_MODEL), "model")

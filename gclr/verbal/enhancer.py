@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pydantic
 
 from gclr.graph.graph import Graph
-from gclr.llm.model import LanguageModel, one_sentence
+from gclr.llm.model import LanguageModel, decoded_as, one_sentence
 from gclr.llm.prompt import Document, Prompt, Templates
 from gclr.settings import PredictorSettings, StrictModel
 from gclr.verbal.descriptions import flaw_in
@@ -17,7 +16,7 @@ SUMMARY_CHARACTERS = 160
 
 
 class Summary(StrictModel):
-    topics: str = pydantic.Field(pattern=one_sentence(SUMMARY_CHARACTERS))
+    topics: str = decoded_as(one_sentence(SUMMARY_CHARACTERS))
 
 
 @dataclass(frozen=True)

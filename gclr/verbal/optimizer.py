@@ -8,7 +8,7 @@ import pydantic
 
 from gclr.codebook import Codebook, Concept
 from gclr.evidence.table import NO_ANSWER
-from gclr.llm.model import LanguageModel, one_sentence
+from gclr.llm.model import LanguageModel, decoded_as, one_sentence
 from gclr.llm.prompt import Document, Prompt, Templates
 from gclr.settings import LearnSettings, StrictModel
 from gclr.verbal.descriptions import compose, flaw_in, sentence_of, whole_sentence
@@ -118,8 +118,7 @@ class Optimizer:
         lengths = {**earlier_fields, "definition": self._sentence_characters + 20}
         dotted = any("." in name for name in codebook.names)
         fields: dict[str, Any] = {
-            name: (str, pydantic.Field(pattern=one_sentence(longest, _SHORTEST, dotted)))
-            for name, longest in lengths.items()
+            name: (str, decoded_as(one_sentence(longest, _SHORTEST, dotted))) for name, longest in lengths.items()
         }
         return self.model.write(
             prompts,

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +21,9 @@ from gclr.workflows.stored_run import StoredRun
 
 
 @contextmanager
-def correcting(run: Run, progress: Progress | None) -> Iterator[tuple[StoredRun, Callable[[str], Result]]]:
+def correcting(
+    run: Run, progress: Progress | None, changes_classes: bool = True
+) -> Iterator[tuple[StoredRun, Callable[[str], Result]]]:
     """The run, and a function that takes a sentence on what was changed in it and writes it back."""
     read_summary(folder_of(run))
     folder, progress = RunFolder.existing(folder_of(run), (ASSIGNMENTS, CODEBOOK, REPORT)), progress or Progress()
@@ -31,8 +33,11 @@ def correcting(run: Run, progress: Progress | None) -> Iterator[tuple[StoredRun,
             raise GclrError(f"{folder.path / edited[0]} was edited by you, and is never replaced.")
         for each, number in zip(stored.classes, class_numbers(stored.summary), strict=True):
             each["number"] = number
-        if has_edits := CODEBOOK in folder.users_files():
-            _take_over(stored, read_codebook(folder.path / CODEBOOK))
+        has_edits = False
+        if CODEBOOK in folder.users_files():
+            with suppress(*[] if changes_classes else [GclrError]):
+                _take_over(stored, read_codebook(folder.path / CODEBOOK))
+                has_edits = True
 
         def save(correction: str) -> Result:
             if has_edits:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -25,13 +25,8 @@ if TYPE_CHECKING:
 
 
 def cache_folder(chosen: str | Path | None) -> Location:
-    """A new one is for its owner alone: it holds what models wrote about the documents."""
     default = os.environ.get("GCLR_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "gclr"
-    folder = locate(chosen or default)
-    if isinstance(folder, Path):
-        with suppress(OSError):  # whatever needs the cache says so
-            folder.mkdir(mode=0o700, parents=True)
-    return folder
+    return locate(chosen or default)
 
 
 class Engines:

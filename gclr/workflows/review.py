@@ -70,7 +70,7 @@ def correct(run: Run, answers: Any, *, encoding: str | None = None, progress: Pr
     `answers` is a file, a data frame, or a Series of labels by id.
     """
     answers, progress = table_source(answers), progress or Progress()
-    with correcting(run, progress) as (stored, save):
+    with correcting(run, progress, changes_classes=False) as (stored, save):
         reading = Reading(parse(ColumnSettings, {"encoding": encoding}).encoding, progress.warn, stored.names)
         sheet = read_columns(answers, "answers", _COLUMNS, reading)
         labels = label_column(sheet, "answers", reading)

@@ -58,6 +58,7 @@ def _fetch(download: Download, folder: Path) -> str:
     pooch.get_logger().setLevel("WARNING")
     name = download.url.rsplit("/", 1)[-1]
     try:
+        folder.parents[1].mkdir(mode=0o700, parents=True, exist_ok=True)  # the cache, which will hold answers too
         return pooch.retrieve(download.url, f"sha256:{download.sha256}", fname=name, path=folder)
     except (OSError, ValueError) as error:
         raise GclrError(f"Cannot download Cora from {download.url}: {first_line(error)}") from error
