@@ -107,7 +107,11 @@ def test_weights_are_relative_and_the_stronger_direction_stands():
     np.testing.assert_allclose(graph.adjacency.toarray()[1], [5 / 4, 0, 3 / 4, 0])
     assert graph.edge_counts == EdgeCounts(kept=2, repeated=1, weightless=1)
     assert graph.digest() != load(NODES, EDGES[:2]).digest()
-    for same in (load(NODES, EDGES.assign(weight=7)), load(NODES, edges, weight_column="none")):
+    for same in (
+        load(NODES, EDGES.assign(weight=["1", "NA", ""])),
+        load(NODES, EDGES.assign(weight=7)),
+        load(NODES, edges, weight_column="none"),
+    ):
         assert same.digest() == load(NODES, EDGES).digest()
     for bad in ("1,200", "-1", "inf", "strong"):
         with pytest.raises(GclrError, match="weight must be a number"):

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from gclr.errors import GclrError
 from gclr.settings.columns import NO_COLUMN
 
+MISSING = ("na", "n/a", "#n/a", "<na>", "null", "nan", "-", "\\n")  # as programs and people write it, in lower case
 WHOLE_NUMBER = r"^(-?[0-9]{1,15})\.0+$"  # as pandas writes a column that has gaps; a longer one has lost digits
 
 

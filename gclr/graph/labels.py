@@ -8,14 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gclr.codebook import Codebook, read_codebook, spoken
-from gclr.graph.columns import WHOLE_NUMBER, Column, text_column
+from gclr.graph.columns import MISSING, WHOLE_NUMBER, Column, text_column
 from gclr.graph.files import TABLES, format_of
 from gclr.graph.reading import Reading
 from gclr.graph.tables import read_columns
 from gclr.settings import InMemory
 from gclr.storage import locate
 
-_MISSING = {"na", "n/a", "#n/a", "<na>", "null", "nan", "-", "\\n"}
 _CLASS_COLUMNS = (
     Column("name", ("name", "label", "class", "category")),
     Column("description", ("description", "definition"), required=False),
@@ -36,9 +35,9 @@ def label_column(table: pa.Table, what: str, reading: Reading) -> list[str | Non
     meant: dict[str | None, str | None] = {}
     for label, count in counts.items():
         rows = f"{label!r} ({count:,} {'rows' if count > 1 else 'row'} of the {what} table)"
-        if label.lower() in _MISSING and spoken(label) in known:
+        if label.lower() in MISSING and spoken(label) in known:
             reading.assumed(f"The label {rows} is a class of the codebook, and was taken as that.")
-        elif label.lower() in _MISSING:
+        elif label.lower() in MISSING:
             reading.assumed(f"The label {rows} was taken as missing. If it is a class, put it in a codebook.")
             meant[label] = None
         elif spoken(label) not in known:

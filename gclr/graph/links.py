@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from gclr.errors import GclrError, first_line
-from gclr.graph.columns import rows_of, text_column
+from gclr.graph.columns import MISSING, rows_of, text_column
 from gclr.graph.graph import EdgeCounts, undirected
 
 EDGES = pa.schema({"src": pa.large_string(), "dst": pa.large_string(), "weight": pa.float32()})
@@ -85,7 +85,7 @@ def _weights(cells: pa.ChunkedArray) -> pa.ChunkedArray:
         if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
             # A comma is a decimal mark, unless three digits follow: 1,200 could be either.
             cells = pc.replace_substring_regex(pc.utf8_trim_whitespace(cells), r"^(\d+),(\d{1,2}|\d{4,})$", r"\1.\2")
-            cells = pc.if_else(pc.equal(cells, ""), None, cells)
+            cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(["", *MISSING])), None, cells)
         weights = cells.cast(pa.float32(), safe=False)
     except pa.ArrowException as error:
         raise GclrError(f"{problem}: {first_line(error)}. To ignore the weights, give --weight-column none.") from error

@@ -77,6 +77,7 @@ def read_tables(source: Any, edges: Any, chosen: ColumnSettings, cache: Location
     for part in node_parts:
         is_numbered.add(lacks_ids := not node_columns[0].places_in(part.column_names) and not node_columns[0].required)
         if lacks_ids:
+            pick_columns(part[:0], "nodes", node_columns)  # so that an error lists only the user's own
             part = part.append_column("id", pa.array(np.arange(len(texts), len(texts) + len(part))))
         picked = pick_columns(part, "nodes", node_columns)
         names = picked.column_names
@@ -86,6 +87,8 @@ def read_tables(source: Any, edges: Any, chosen: ColumnSettings, cache: Location
         rest.append(
             pa.table(as_text | {name: picked[name] for name in names if name.startswith(("embedding", "links"))})
         )
+    if not rest:
+        raise GclrError("The nodes table is empty.")
     table = joined(rest, "nodes")
     lists = [table[name] for name in table.column_names if name.startswith("links")]
     if True in is_numbered:

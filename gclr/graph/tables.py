@@ -23,15 +23,9 @@ from gclr.settings import InMemory
 from gclr.storage import Location, absolute, arrow_path, local_copy, locate
 
 # Left to itself, DuckDB makes a column of any folder named like label=v2, even above the table.
-_JSON = (
-    "read_json($file, format = '{}', sample_size = -1, maximum_depth = 1, records = true, hive_partitioning = false)"
-)
-_QUERIES = {
-    ".parquet": "read_parquet($file, hive_partitioning = false)",
-    ".jsonl": _JSON.format("newline_delimited"),
-    ".ndjson": _JSON.format("newline_delimited"),
-    ".json": _JSON.format("auto"),
-}
+_PARQUET = "read_parquet($file, hive_partitioning = false)"
+_JSON = "read_json($file, sample_size = -1, maximum_depth = 1, records = true, hive_partitioning = false)"
+_QUERIES = {".parquet": _PARQUET, ".jsonl": _JSON, ".ndjson": _JSON, ".json": _JSON}
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -39,8 +33,9 @@ def read_columns(source: str | Location | InMemory, what: str, columns: Sequence
     """Of a table that is small enough to hold whole."""
     if isinstance(source, InMemory):
         return pick_columns(as_table(source.table, what), what, columns)
-    parts = read_batches(locate(source), columns, reading)
-    return joined([pick_columns(part, what, columns) for part in parts], what)
+    if not (parts := [pick_columns(part, what, columns) for part in read_batches(locate(source), columns, reading)]):
+        raise GclrError(f"{source} is empty.")
+    return joined(parts, what)
 
 
 def read_batches(path: Location, columns: Sequence[Column], reading: Reading) -> Iterator[pa.Table]:
@@ -95,7 +90,9 @@ def joined(parts: Sequence[pa.Table], what: str) -> pa.Table:
 
 
 def _of_file(file: Path, columns: Sequence[Column], reading: Reading) -> Iterator[pa.Table]:
-    if (ending := format_of(file)) in _QUERIES:
+    if _QUERIES.get(ending := format_of(file)) == _JSON and not file.stat().st_size:
+        return iter(())  # as Spark leaves of an empty partition
+    if ending in _QUERIES:
         return _queried(file, _QUERIES[ending])
     if ending in (*TABLES, *SECOND_CHOICES):
         return (workbook_batches if ending == ".xlsx" else delimited_batches)(file, columns, reading)
@@ -134,7 +131,7 @@ def _queried(file: Path, query: str) -> Iterator[pa.Table]:
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
         database.execute("SET enable_progress_bar = false; SET enable_external_file_cache = false")
         rows = database.sql(f"FROM {query}", params={"file": escape(str(file.resolve()))})
-        rows = rows.select(*map(_from_json, rows.columns)) if query.startswith("read_json") else rows
+        rows = rows.select(*map(_from_json, rows.columns)) if query == _JSON else rows
         with rows.to_arrow_reader(ROWS_PER_BATCH) as reader:
             yield from itertools.chain([reader.schema.empty_table()], map(pa.table, reader))
 

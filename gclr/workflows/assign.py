@@ -70,7 +70,7 @@ def assign(
         texts = Texts(documents.text.of(np.flatnonzero(is_new)))
         beliefs = place_newcomers(stored, texts, vectors, links[rows[is_new]][:, reached])
         sure = beliefs.confidence >= stored.summary["settings"].get("min_confidence", 0)
-        table.loc[is_new, "label"] = np.where(sure, np.array(stored.names, object)[beliefs.best], None)
+        table.loc[is_new, "label"] = np.array([*stored.names, None], object)[np.where(sure, beliefs.best, -1)]
         table.loc[is_new, "confidence"] = beliefs.confidence.clip(0, 1).astype(float)
         if "cluster" in table:
             table.loc[is_new, "cluster"] = np.array(class_numbers(stored.summary))[beliefs.best]
