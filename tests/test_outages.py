@@ -115,6 +115,15 @@ def test_a_repeat_asks_about_the_failed_nodes_and_no_new_ones(run, server, comma
     assert (second["calls"], second["answered"]) == (first["skipped"], 60)
 
 
+def test_a_name_that_comes_late_does_not_make_the_questions_new(run, server):
+    server.trouble = lambda body: (403, "flagged") if "Topic: Baking\n" in message_of(body) else None
+    assert run("cluster").summary["llm"]["skipped"] == 1
+    server.trouble = lambda _: None
+    repeated = run("cluster")
+    assert repeated.summary["llm"]["calls"] == 1
+    assert all(each.description.startswith("Notes on") for each in repeated.codebook.classes)
+
+
 @pytest.mark.parametrize("command", ["label", "cluster"])
 def test_unusable_replies_end_the_run_after_a_few(run, server, command):
     server.trouble = lambda body: {"wrap": lambda _: "I would rather not."} if "above?" in message_of(body) else None

@@ -1,10 +1,7 @@
 """Turn whatever the user passes as GRAPH into a checked `Graph`."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,26 +11,21 @@ import scipy.sparse as sp
 
 from gclr.errors import GclrError, first_line
 from gclr.graph.columns import Column, pick_columns, text_column
-from gclr.graph.datasets import DATASETS
 from gclr.graph.files import (
-    find_table,
-    format_of,
-    holds_documents,
-    is_one_table,
     matching_files,
     names_files,
-    note_unread_tables,
 )
 from gclr.graph.graph import EdgeCounts, Graph
 from gclr.graph.grid import ROWS_PER_BATCH
 from gclr.graph.labels import label_column, trimmed_column
 from gclr.graph.links import link, listed_edges, typed_edges
-from gclr.graph.objects import are_texts, from_graphml, from_networkx, from_pyg, node_table
+from gclr.graph.objects import node_table
 from gclr.graph.reading import Reading
+from gclr.graph.sources import find_tables, note_unread_beside
 from gclr.graph.tables import as_table, joined, read_batches, stated_rows
 from gclr.graph.texts import Texts
 from gclr.settings import NO_COLUMN, ColumnSettings
-from gclr.storage import Location, absolute, locate
+from gclr.storage import Location, locate
 
 MOST_ROWS = {"nodes": 5_000_000, "edges": 100_000_000}
 _USUAL_COLUMNS = ColumnSettings()
@@ -64,46 +56,20 @@ class Tables:
 
 
 def read_tables(source: Any, edges: Any, chosen: ColumnSettings, cache: Location, reading: Reading) -> Tables:
-    nodes, own_edges = _find_tables(source, cache, reading)
+    nodes, own_edges = find_tables(source, cache, reading)
     edges, is_in_memory = own_edges if edges is None else edges, not names_files(nodes)
     if is_in_memory:
         nodes = node_table(nodes, chosen.id_column is None)
     node_columns, edge_columns = _node_columns(chosen, edges is not None), _edge_columns(chosen)
-    node_parts, edge_parts = (
-        _parts(nodes, "nodes", node_columns, reading),
-        _parts(edges, "edges", edge_columns, reading),
-    )
-    texts, rest, is_numbered = Texts(), [], set()
-    for part in node_parts:
-        is_numbered.add(lacks_ids := not node_columns[0].places_in(part.column_names) and not node_columns[0].required)
-        if lacks_ids:
-            pick_columns(part[:0], "nodes", node_columns)  # so that an error lists only the user's own
-            part = part.append_column("id", pa.array(np.arange(len(texts), len(texts) + len(part))))
-        picked = pick_columns(part, "nodes", node_columns)
-        names = picked.column_names
-        pieces = [text_column(picked, name).to_pylist() for name in names if name.startswith("text")]
-        texts.extend("\n".join(filter(None, row)) for row in zip(*pieces, strict=True))
-        as_text = {name: text_column(picked, name) for name in ("id", "label", "split") if name in names}
-        rest.append(
-            pa.table(as_text | {name: picked[name] for name in names if name.startswith(("embedding", "links"))})
-        )
-    if not rest:
-        raise GclrError("The nodes table is empty.")
-    table = joined(rest, "nodes")
-    lists = [table[name] for name in table.column_names if name.startswith("links")]
-    if True in is_numbered:
-        if False in is_numbered or lists:
-            need = "its links need" if lists else "some of its files have"
-            raise GclrError(f"The nodes table lacks a column 'id', which {need}. Name yours with --id-column.")
-        reading.assumed(
-            "There is no column 'id', so the rows are numbered from 0. To use one of yours, give --id-column."
-        )
-    _check_ids(table["id"])
+    node_parts = _parts(nodes, "nodes", node_columns, reading)
+    edge_parts = _parts(edges, "edges", edge_columns, reading)
+    table, texts = _read_nodes(node_parts, node_columns, reading)
     links = [typed_edges(pick_columns(part, "edges", edge_columns)) for part in edge_parts if len(part)]
-    _note_unread(source, reading)
+    links += [listed_edges(table["id"], table[name]) for name in table.column_names if name.startswith("links")]
+    note_unread_beside(source, reading)
     id_type = nodes.column(node_columns[0].places_in(nodes.column_names)[0]).type if is_in_memory else pa.null()
     id_dtype = str(id_type) if pa.types.is_integer(id_type) else None
-    return Tables(table, texts, links + [listed_edges(table["id"], each) for each in lists], id_dtype)
+    return Tables(table, texts, links, id_dtype)
 
 
 def build_graph(tables: Tables, adjacency: sp.csr_array, counts: EdgeCounts, reading: Reading) -> Graph:
@@ -124,50 +90,33 @@ def build_graph(tables: Tables, adjacency: sp.csr_array, counts: EdgeCounts, rea
     return graph
 
 
-def has_no_columns(source: Any) -> bool:
-    """Whether it is nothing but texts: a list, or a folder of documents."""
-    if isinstance(source, str | Location):
-        return (
-            locate(source).is_dir()
-            and not find_table(locate(source), "nodes", Reading())
-            and holds_documents(locate(source))
+def _read_nodes(parts: Iterable[pa.Table], columns: Sequence[Column], reading: Reading) -> tuple[pa.Table, Texts]:
+    texts, rest, is_numbered = Texts(), [], set()
+    for part in parts:
+        is_numbered.add(lacks_ids := not columns[0].places_in(part.column_names) and not columns[0].required)
+        if lacks_ids:
+            pick_columns(part[:0], "nodes", columns)  # so that an error lists only the user's own
+            part = part.append_column("id", pa.array(np.arange(len(texts), len(texts) + len(part))))
+        picked = pick_columns(part, "nodes", columns)
+        names = picked.column_names
+        pieces = [text_column(picked, name).to_pylist() for name in names if name.startswith("text")]
+        texts.extend("\n".join(filter(None, row)) for row in zip(*pieces, strict=True))
+        as_text = {name: text_column(picked, name) for name in ("id", "label", "split") if name in names}
+        rest.append(
+            pa.table(as_text | {name: picked[name] for name in names if name.startswith(("embedding", "links"))})
         )
-    return are_texts(source) and not names_files(source)
-
-
-def _find_tables(source: Any, cache: Location, reading: Reading) -> tuple[Any, Any]:
-    if hasattr(source, "edge_index") and hasattr(source, "num_nodes"):
-        return from_pyg(source)
-    if hasattr(source, "adjacency") and hasattr(source, "nodes"):
-        return from_networkx(source)
-    if not isinstance(source, str | Location):
-        return source, None
-    place = locate(source)
-    if nodes := find_table(place, "nodes", reading):
-        return nodes, find_table(place, "edges", reading) or None
-    if str(source) in DATASETS:
-        with nullcontext(cache) if isinstance(cache, Path) else tempfile.TemporaryDirectory() as downloads:
-            return DATASETS[str(source)](Path(downloads, "datasets"))
-    if format_of(place) == ".graphml":
-        return from_graphml(place)
-    if place.is_dir() and not is_one_table(place) and not holds_documents(place):
-        raise GclrError(
-            f"{place} has no nodes table (nodes.parquet, nodes.csv or nodes.jsonl), and no documents that end in "
-            ".txt or .md. Name your table with --nodes."
+    if not rest:
+        raise GclrError("The nodes table is empty.")
+    table = joined(rest, "nodes")
+    if True in is_numbered:
+        if False in is_numbered or "links" in table.column_names:
+            need = "its links need" if "links" in table.column_names else "some of its files have"
+            raise GclrError(f"The nodes table lacks a column 'id', which {need}. Name yours with --id-column.")
+        reading.assumed(
+            "There is no column 'id', so the rows are numbered from 0. To use one of yours, give --id-column."
         )
-    if place.exists() or "." in place.name or "*" in place.name:
-        return place, None
-    raise GclrError(f"'{source}' is neither a folder nor a built-in data set ({', '.join(DATASETS)}).")
-
-
-def _note_unread(source: Any, reading: Reading) -> None:
-    """Beside a table called nodes, others may well have been meant too."""
-    if isinstance(source, str | Location):
-        place = absolute(locate(source))
-        if str(place) not in reading.used:
-            note_unread_tables(place, reading)
-        elif place.name.lower().partition(".")[0] == "nodes":
-            note_unread_tables(place.parent, reading)
+    _check_ids(table["id"])
+    return table, texts
 
 
 def _node_columns(chosen: ColumnSettings, has_edges: bool) -> list[Column]:

@@ -40,18 +40,19 @@ class BatchEngine:
     def hand_over(self) -> tuple[list[Location], str]:
         """Write the requests that no file awaiting its results holds yet. Returns all such files, and any setback."""
         files, new, back = [], dict(self._wanted), self._files.numbers("results", "errors")
-        again = 0
+        again: set[str] = set()
         for number in self._files.numbers("requests"):
             held = [custom_id for custom_id, _ in self._files.requests(number) if custom_id in self._wanted]
             if number in back:
-                again = len(held)
+                again.update(held)
             elif held:
                 files.append(self._files.file("requests", number))
                 for custom_id in held:
                     new.pop(custom_id, None)
         files += self._files.write({custom_id: self._dialect.body(request) for custom_id, request in new.items()})
         cause = f" The last failure: {str(self._last_failure)[:400]}." if self._last_failure else ""
-        return files, f"{again:,} requests came back without an answer, and are made again.{cause} " if again else ""
+        setback = f"{len(again):,} requests came back without an answer, and are made again.{cause} "
+        return files, setback if again else ""
 
     @cached_property
     def _outcomes(self) -> dict[str, list[tuple[Body, Completion | CallFailed]]]:

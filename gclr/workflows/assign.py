@@ -11,8 +11,9 @@ import scipy.sparse as sp
 from gclr.errors import GclrError, naming_system_errors
 from gclr.graph.graph import Graph
 from gclr.graph.links import link
-from gclr.graph.readers import build_graph, has_no_columns, read_tables
+from gclr.graph.readers import build_graph, read_tables
 from gclr.graph.reading import Reading
+from gclr.graph.sources import has_no_columns
 from gclr.graph.texts import Texts
 from gclr.progress import Progress
 from gclr.report.numbering import class_numbers

@@ -117,7 +117,7 @@ class ClusterRun:
         profiles = self._profiles(self.refinement.beliefs)
         settled = named_by_table(self.refinement)
         if self.questioner is not None and self.settings.prompt == "concepts":
-            settled = still_fitting(self.questioner.codebook, self.refinement)
+            settled = still_fitting(self._start_names, self.refinement)
         return self._name(profiles, settled), profiles
 
     def questioner_of(self, codebook: Codebook, profiles: list[Profile], link_weight: float) -> Questioner:
@@ -145,11 +145,21 @@ class ClusterRun:
             return self.table
         if self.questioner is None:
             profiles = self._profiles(self.refinement.start_beliefs)
-            codebook = (
+            self._start_names = (
                 self._name(profiles, {}) if self.settings.prompt == "concepts" else complete_codebook(profiles, {})
             )
-            self.questioner = self.questioner_of(codebook, profiles, self.refinement.views.link_weight)
+            self.questioner = self.questioner_of(
+                self._as_first_offered(self._start_names), profiles, self.refinement.views.link_weight
+            )
         return self.questioner
+
+    def _as_first_offered(self, names: Codebook) -> Codebook:
+        """A repeat may get a name that had failed. Offering it would make every question a new one, to pay for."""
+        if (memory := self.refinement.rounds.memory) is None:
+            return names
+        if not (first := memory.get(["names"])):
+            memory.put(first := {"names": names.model_dump_json().encode()})
+        return Codebook.model_validate_json(first["names"])
 
     def _profiles(self, beliefs: Beliefs) -> list[Profile]:
         with self.bench.progress.stage("find keywords"):

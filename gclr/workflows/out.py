@@ -1,26 +1,21 @@
 """The folder that `--out` names, whose run is computed once."""
 
-import json
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from gclr.errors import GclrError
 from gclr.llm.model import Usage
 from gclr.progress import Progress
-from gclr.report.spreadsheet import csv_bytes
 from gclr.report.wording import skip_lines
 from gclr.runs import ENGINE_LOG, SUMMARY, RunFolder, json_bytes
-from gclr.storage import absolute, locate, read_parquet, write_whole
+from gclr.storage import absolute, locate, read_parquet
 from gclr.store import content_key
 from gclr.workflows.result import ASSIGNMENTS, CODEBOOK, Finished, Result, Unwritten, codebook_of, with_ids_as
+from gclr.workflows.safekeeping import cannot_repair, make_ready, stored_summary
 from gclr.workflows.workbench import Workbench
-
-_CORRECTIONS = "corrections.csv"
 
 
 def run_once(
@@ -51,23 +46,10 @@ def run_once(
 
 
 def prepare(folder: RunFolder | None, bench: Workbench) -> None:
-    """Before anything is computed: make way for files that need repair, and save what a person corrected."""
     bench.progress.note(bench.graph.describe())
-    if folder is None:
-        return
-    bench.engines.log_file = folder.path / ENGINE_LOG
-    summary, damaged = _stored_summary(folder), folder.damaged_files()
-    if not folder.is_same_run and ("corrections" in summary or (SUMMARY in damaged and _has_corrected_rows(folder))):
-        _keep_corrected_run(folder, summary, bench.progress)
-    if "classes" in summary and CODEBOOK in folder.users_files() and CODEBOOK not in damaged:
-        content, whole = (folder.path / CODEBOOK).read_bytes(), codebook_of(summary).to_yaml().encode()
-        damaged += [CODEBOOK] * (whole.startswith(content) and not content.endswith(b"\n"))
-    for name in damaged:
-        if not folder.is_same_run or ("corrections" not in summary and not _has_corrected_rows(folder)):
-            kept = folder.set_aside(name, "cut")
-            bench.progress.warn(f"{name} was cut short, and is written again. What was left of it is in {kept}.")
-        elif name == SUMMARY:
-            raise _cannot_repair(folder)
+    if folder is not None:
+        bench.engines.log_file = folder.path / ENGINE_LOG
+        make_ready(folder, bench.progress)
 
 
 def run_folder(
@@ -82,47 +64,12 @@ def check_codebook_is_elsewhere(codebook: object, out: str | Path | None) -> Non
         raise GclrError("This run's codebook.yaml would replace the one that it starts from; choose another --out.")
 
 
-def _stored_summary(folder: RunFolder) -> dict[str, Any]:
-    with suppress(OSError, ValueError):
-        if isinstance(summary := json.loads((folder.path / SUMMARY).read_bytes()), dict):
-            return summary
-    return {}
-
-
-def _has_corrected_rows(folder: RunFolder) -> bool:
-    return len(_corrected_rows(folder)) > 0
-
-
-def _corrected_rows(folder: RunFolder) -> pd.DataFrame:
-    with suppress(OSError, ValueError, KeyError):
-        table = read_parquet(folder.path / ASSIGNMENTS).to_pandas()
-        return table.loc[table["source"] == "person", ["id", "label"]]
-    return pd.DataFrame()
-
-
-def _keep_corrected_run(folder: RunFolder, summary: dict[str, Any], progress: Progress) -> None:
-    """Named by its content, so that a run which is resumed keeps one copy."""
-    kept = folder.path / f"corrected-{content_key(summary.get('corrections'), summary.get('timings'))[:8]}"
-    folder.copy_to(kept)
-    if len(rows := _corrected_rows(folder)):
-        write_whole(kept / _CORRECTIONS, csv_bytes(rows, "utf-8-sig"))
-    advice = f" To apply a person's labels again: gclr correct {folder.path} {kept / _CORRECTIONS}" if len(rows) else ""
-    progress.warn(f"The run that is replaced had corrections, so it is kept in {kept}.{advice}")
-
-
-def _cannot_repair(folder: RunFolder) -> GclrError:
-    return GclrError(
-        f"{folder.path} has your corrections, but a file of it is missing, edited or cut short, and computing it again "
-        "would undo them. Add --overwrite, which keeps them aside, or choose another --out."
-    )
-
-
 def _reuse(folder: RunFolder, progress: Progress) -> Result | None:
     """The folder's own result, if it is this run's, is whole, and has no failed call to make again."""
-    edited, stored = folder.users_files(), _stored_summary(folder) if folder.is_same_run else {}
-    if not folder.is_complete or SUMMARY in edited or ASSIGNMENTS in edited or folder.damaged_files():
+    edited, stored = folder.users_files(), stored_summary(folder) if folder.is_same_run else {}
+    if not folder.is_complete or SUMMARY in edited or ASSIGNMENTS in edited:
         if "corrections" in stored:
-            raise _cannot_repair(folder)
+            raise cannot_repair(folder)
         return None
     if stored["llm"].get("skipped") and "corrections" not in stored:
         progress.note(f"Asking again about the {stored['llm']['skipped']:,} that got no answer.")
