@@ -122,6 +122,7 @@ def test_markup_in_documents_stays_text_in_the_report(tmp_path):
     assert "<i>" not in page
 
 
+@pytest.mark.outside
 def test_a_model_that_cannot_load_gives_the_reason(topics, tmp_path):
     (tmp_path / "model").mkdir()
     (tmp_path / "model" / "config.json").write_text("{}")

@@ -157,6 +157,7 @@ def test_the_dashboard_process_finds_the_file_that_stops_metadata_look_ups(share
         assert process.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
 
 
+@pytest.mark.outside
 def test_an_attached_run_starts_no_ray_and_its_engine_goes_even_after_sigkill(shared_ray, topics, tmp_path):
     address = ray.get_runtime_context().gcs_address
     serve.start(proxy_location="Disabled")

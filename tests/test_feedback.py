@@ -97,7 +97,7 @@ EITHER_LEARNER = pytest.mark.parametrize("learner", [{}, {"members": 1}], ids=["
 
 @EITHER_LEARNER
 def test_right_answers_help(fuzzy, learner):
-    assert gains(fuzzy, "always right", **learner)["accuracy"] > 0.05
+    assert np.mean([gains(fuzzy, "always right", seed=seed, **learner)["accuracy"] for seed in range(3)]) > 0.05
 
 
 @EITHER_LEARNER

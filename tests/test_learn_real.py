@@ -3,6 +3,7 @@
 import asyncio
 
 import numpy as np
+import pytest
 
 import gclr
 from gclr.codebook import Codebook, Concept
@@ -19,6 +20,7 @@ from tests.helpers import SMALL_MODEL, TOPICS, classes_of, scripted_model, topic
 MEANINGLESS = ("Group one", "Group two", "Group three")
 
 
+@pytest.mark.outside
 def test_learning_on_real_ray_gives_meaningless_names_a_meaning(shared_ray, tmp_path):
     nodes, edges = topic_tables(per_topic=5)
     nodes = nodes.assign(label=nodes.label.map(dict(zip(TOPICS, MEANINGLESS, strict=True))))

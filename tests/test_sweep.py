@@ -48,6 +48,7 @@ class Notes(Progress):
         self.text += message
 
 
+@pytest.mark.outside
 def test_a_sweep_resumes_and_its_winner_is_a_config(fuzzy, tmp_path, request):
     file = sweep_file(
         tmp_path,
@@ -82,6 +83,7 @@ def test_with_random_answers_and_no_labels_the_start_wins(fuzzy, tmp_path):
     assert result.best["alpha"] == 0.1
 
 
+@pytest.mark.outside
 def test_failed_trials_are_shown_and_own_networks_reach_the_workers(topics, tmp_path, monkeypatch):
     """Neither module is on the workers' path."""
     (tmp_path / "broken_gnn.py").write_text("import my_gnn\nclass Net(my_gnn.SageModularity):\n    loss = None\n")
@@ -114,6 +116,7 @@ def test_each_config_runs(config, topics, tmp_path):
 
 
 @pytest.mark.usefixtures("trials_in_process")
+@pytest.mark.outside
 def test_all_three_prompts_run_on_the_real_model_with_one_engine(topics, tmp_path):
     plan = yaml.safe_load((ROOT / "tune_configs" / "prompts.yaml").read_text())
     plan["grid"] |= {"reason": [False, True], "llm_percentile": [0, 50]}

@@ -55,7 +55,7 @@ class ClusterSettings(AskingSettings):
     gnn_percentile: Percentile = Field(0, description="Drop pseudo-labels below this percentile of confidence.")
     loss: Literal["cross_entropy", "triplet", "infonce"] = Field("cross_entropy", description="The loss on answers.")
     keep_start_loss: bool = Field(False, description="Keep the start's own clustering loss while fine-tuning.")
-    smoothing: Share = Field(0.5, description="The neighbours' share in a node's probabilities after fine-tuning.")
+    smoothing: Share = Field(0.25, description="The neighbours' share in a node's probabilities after fine-tuning.")
 
     @pydantic.field_validator("method")
     @classmethod
