@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+import safetensors.numpy
 import transformers
 
 import gclr
@@ -84,8 +85,8 @@ def test_a_gpu_is_not_taken_whole():
 def test_an_engine_that_fails_gives_its_root_cause_and_its_log(topics, tmp_path):
     model = with_a_surplus_token(tmp_path / "model")
     (weights := tmp_path / "model" / "model.safetensors").unlink()
-    weights.write_bytes(b"not weights at all")
-    with pytest.raises(gclr.GclrError, match=r"Cannot load the model .*SafetensorError"):
+    safetensors.numpy.save_file({"stray_tensor": np.zeros(2, np.float32)}, weights)
+    with pytest.raises(gclr.GclrError, match=r"Cannot load the model .*Error: .*stray_tensor"):
         gclr.cluster(topics, k=3, encoder="tfidf", model=model, backend="vllm", out=tmp_path / "run")
     assert "EngineCore failed to start" in (tmp_path / "run" / "engine.log").read_text()
 

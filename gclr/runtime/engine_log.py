@@ -8,7 +8,7 @@ from pathlib import Path
 from gclr.errors import EngineFailed, first_line
 
 _KEPT_BYTES = 2**16  # of each stream
-_EXCEPTION = re.compile(r"(?:^|\] |\) )([\w.]*(?:Error|Exception): .+)$", re.MULTILINE)
+_EXCEPTION = re.compile(r"(?:^|\] |\) )([\w.]*(?:Error|Exception)(?:: .+)?)$", re.MULTILINE)
 _POINTS_ELSEWHERE = re.compile("root cause")
 _PACKED = re.compile(r"«engine failure: ([\w=-]*) ([\w=-]*)»")
 _EXIT = re.compile(r"Worker exit detail: (.{1,300})")
