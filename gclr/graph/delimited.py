@@ -75,16 +75,13 @@ def _layout(file: Path, encoding: str, columns: Sequence[Column]) -> _Layout:
 
 def _quotes_are_text(layout: _Layout) -> bool:
     """Whether each line is a row as it stands, and reading quotes as such would break rows or swallow them."""
-    rows, has_quotes = 0, False
+    with open_text(layout.file, layout.encoding) as text:
+        if not any('"' in block for block in iter(lambda: text.read(2**20), "")):
+            return False
     with layout.lines() as lines:
-        for line in lines:
-            if line.count(layout.separator) != len(layout.header) - 1 and not layout.fits(line.split(layout.separator)):
-                if line.strip():
-                    return False
-            else:
-                has_quotes = has_quotes or '"' in line
-    if not has_quotes:
-        return False
+        if not all(layout.fits(line.split(layout.separator)) for line in lines if line.strip()):
+            return False
+    rows = 0
     with layout.lines() as lines:
         reader = layout.reader(line for line in lines if line.strip())
         try:

@@ -38,5 +38,6 @@ def as_batches(header: Row, rows: Iterable[Row]) -> Iterator[pa.Table]:
     """The first has no rows, so that even an empty table shows its columns."""
     names, waiting = [name.strip() for name in header], iter(rows)
     yield pa.table([pa.array([], pa.string())] * len(names), names=names)
-    while batch := list(itertools.islice(waiting, ROWS_PER_BATCH)):
-        yield pa.table([pa.array(cells, pa.string()) for cells in zip(*batch, strict=True)], names=names)
+    # Flat, since thousands of live rows would keep the garbage collector busy.
+    while cells := list(itertools.chain.from_iterable(itertools.islice(waiting, ROWS_PER_BATCH))):
+        yield pa.table([pa.array(cells[at :: len(names)], pa.string()) for at in range(len(names))], names=names)
