@@ -73,7 +73,7 @@ def token(text, chance, *others):
 def completion(body, finish_reason="stop", prompt_tokens=None, wrap=str, usage=None, **changes):
     """It goes by the prompt alone, never by the schema."""
     message = message_of(body)
-    fields, logprobs = json.loads(message.rpartition("JSON alone: ")[2]), None
+    fields, logprobs = re.findall(r'the key "(\w+)"', message.splitlines()[-1]), None
     if "answer" in fields:
         topic, options = re.findall(r"Document: (\w+)", message)[-1], json.loads(re.search(r"above\? (.*)", message)[1])
         said = next((each for each in options if topic in each), options[0])

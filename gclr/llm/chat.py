@@ -83,16 +83,16 @@ class Dialect:
 
 
 def chat_message(request: Request) -> str:
-    """It states the form of the reply, since some servers ignore the schema."""
+    """It states the form of the reply, since some servers ignore the schema; in words, since an example is copied."""
     message = f"{request.prompt.message}\n\n{request.prompt.reply_opening}".strip()
     if isinstance(request, Choose):
         options = json.dumps(request.options, ensure_ascii=False)
         message += f" …\n\nWhich of these completes the line above? {options}"
-        form = {"answer": "…"}
+        keys = ['"answer"']
     else:
         lengths = {name: longest_match(each) for name, each in request.schema["properties"].items()}
-        form = {name: f"… up to {length} characters" if length else "…" for name, length in lengths.items()}
-    message += f"\nReply with this JSON alone: {json.dumps(form, ensure_ascii=False)}"
+        keys = [f'"{name}" (up to {most} characters)' if most else f'"{name}"' for name, most in lengths.items()]
+    message += f"\nReply with only a JSON object that has the key {' and the key '.join(keys)}."
     return _CONTROL_TOKEN.sub(r"\g<0> ", message)
 
 
