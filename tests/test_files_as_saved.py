@@ -167,6 +167,7 @@ def test_rows_without_ids_are_numbered(load, notes, tmp_path):
     graph = load(write(tmp_path, {"answers.csv": 'text\nyes, gladly\n""\n\n"two\nlines"\n'}) / "answers.csv")
     assert (graph.ids, graph.texts()) == (["0", "1", "2"], ["yes, gladly", "", "two\nlines"])
     assert "numbered from 0" in notes.pop()
+    assert load(NODES.assign(id="same"), id_column="none").ids == list("0123")
 
 
 def test_a_workbook(load, notes, tmp_path):

@@ -53,7 +53,8 @@ class Rounds:
 
     def __post_init__(self) -> None:
         self._sizes = sizes = round_sizes(self.settings, self.budget, len(self.candidates), self.class_count)
-        if self.is_doubted and self._may_stop and not self.settings.rounds and sizes and sizes[0] > _TRIAL:
+        is_count_set = self.settings.rounds or self.settings.most_rounds
+        if self.is_doubted and self._may_stop and not is_count_set and sizes and sizes[0] > _TRIAL:
             self._sizes, self._covering_rounds = [_TRIAL, sizes[0] - _TRIAL, *sizes[1:]], 2
 
     @property

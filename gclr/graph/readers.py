@@ -29,6 +29,7 @@ from gclr.storage import Location, locate
 
 MOST_ROWS = {"nodes": 5_000_000, "edges": 100_000_000}
 _USUAL_COLUMNS = ColumnSettings()
+_NUMBERS = Column("id", ("\0row",))  # for rows without ids, under a name that no table has
 
 
 def load_graph(
@@ -67,8 +68,8 @@ def read_tables(source: Any, edges: Any, chosen: ColumnSettings, cache: Location
     links = [typed_edges(pick_columns(part, "edges", edge_columns)) for part in edge_parts if len(part)]
     links += [listed_edges(table["id"], table[name]) for name in table.column_names if name.startswith("links")]
     note_unread_beside(source, reading)
-    id_type = nodes.column(node_columns[0].places_in(nodes.column_names)[0]).type if is_in_memory else pa.null()
-    id_dtype = str(id_type) if pa.types.is_integer(id_type) else None
+    id_types = [nodes.column(at).type for at in node_columns[0].places_in(nodes.column_names)] if is_in_memory else []
+    id_dtype = next((str(each) for each in id_types if pa.types.is_integer(each)), None)
     return Tables(table, texts, links, id_dtype)
 
 
@@ -96,8 +97,8 @@ def _read_nodes(parts: Iterable[pa.Table], columns: Sequence[Column], reading: R
         is_numbered.add(lacks_ids := not columns[0].places_in(part.column_names) and not columns[0].required)
         if lacks_ids:
             pick_columns(part[:0], "nodes", columns)  # so that an error lists only the user's own
-            part = part.append_column("id", pa.array(np.arange(len(texts), len(texts) + len(part))))
-        picked = pick_columns(part, "nodes", columns)
+            part = part.append_column(_NUMBERS.spellings[0], pa.array(np.arange(len(texts), len(texts) + len(part))))
+        picked = pick_columns(part, "nodes", [_NUMBERS, *columns[1:]] if lacks_ids else columns)
         names = picked.column_names
         pieces = [text_column(picked, name).to_pylist() for name in names if name.startswith("text")]
         texts.extend("\n".join(filter(None, row)) for row in zip(*pieces, strict=True))
@@ -113,7 +114,7 @@ def _read_nodes(parts: Iterable[pa.Table], columns: Sequence[Column], reading: R
             need = "its links need" if "links" in table.column_names else "some of its files have"
             raise GclrError(f"The nodes table lacks a column 'id', which {need}. Name yours with --id-column.")
         reading.assumed(
-            "There is no column 'id', so the rows are numbered from 0. To use one of yours, give --id-column."
+            "The rows have no ids, so they are numbered from 0. To use a column of yours, give --id-column."
         )
     _check_ids(table["id"])
     return table, texts
