@@ -29,8 +29,8 @@ _COMMANDS: dict[str, Any] = {
     "label": (LabelSettings, LabelRun, label_calls),
 }
 _CHARACTERS_PER_TOKEN = 4
-# Fitted to the peaks that benchmarks/scale.py measures.
-_BASE_BYTES, _BYTES_PER_NODE, _BYTES_PER_EDGE = 2.1e9, 2500, 50
+# Fitted to the peaks that benchmarks/scale.py measures, with room for Ray.
+_BASE_BYTES, _BYTES_PER_NODE, _BYTES_PER_EDGE = 2.1e9, 4900, 50
 _ENCODER_COLUMNS = 384
 
 
