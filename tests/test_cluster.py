@@ -133,6 +133,7 @@ def test_a_model_that_cannot_load_gives_the_reason(topics, tmp_path):
     assert not serve.status().applications
 
 
+@pytest.mark.outside
 def test_label_streams_through_a_real_engine(topics, tmp_path):
     (tmp_path / "classes.yaml").write_text(f"classes: [{', '.join(TOPICS)}]")
     options = {"model": SMALL_MODEL, "encoder": "tfidf", "budget": "100%", "hide_labels": True}

@@ -114,6 +114,7 @@ def test_the_example_runs_quietly_on_loopback_and_leaves_nothing(topics, tmp_pat
     assert "A library has these shelves" in run_gclr("prompt", out).stdout
 
 
+@pytest.mark.outside
 def test_ctrl_c_leaves_nothing(topics, tmp_path):
     run = Watched("cluster", topics, *SMALL, "--budget", "100%", "--out", tmp_path / "run")
     run.until(lambda: any("ServeReplica" in each for each in run.titles))

@@ -148,6 +148,16 @@ def short_context(body):
     return {"finish_reason": "length", "wrap": lambda _: None} if "max_tokens" in body else None
 
 
+def run_on(reply):
+    return (
+        reply[:-2] + ". And so on" * 30
+        if "definition" in reply
+        else reply
+        if "answer" in reply
+        else reply[:-1] + "\n" * 9
+    )
+
+
 PROVIDERS = {
     "thinks": thinker,
     "thinks at length": lambda body: thinker(body, 9000),
@@ -155,6 +165,7 @@ PROVIDERS = {
     "thinks in a short context": short_context,
     "fences its JSON": lambda _: {"wrap": lambda reply: f"Here it is:\n```json\n{reply}\n```"},
     "leaves an empty thought": lambda _: {"wrap": lambda reply: f"<think>\n\n</think>\n\n{reply}"},
+    "runs on": lambda _: {"finish_reason": "length", "wrap": run_on},
     "ends with eos": lambda _: {"finish_reason": "eos"},
     "replies in parts": lambda _: {"wrap": lambda reply: [{"type": "thinking"}, {"type": "text", "text": reply}]},
     "takes no schema": lambda body: (400, "response_format is unavailable") if "response_format" in body else None,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pydantic
 
-from gclr.llm.patterns import held_to
+from gclr.llm.patterns import held_to, longest_match
 from gclr.llm.requests import Choose, Reply, Request, RowError
 
 _UNSEEN = 1e-6  # for an option that was not among the tokens that the server listed
@@ -104,7 +104,7 @@ class Completion(pydantic.BaseModel):
             raise RowError("the server cut the prompt short; give it a longer context (Ollama: OLLAMA_CONTEXT_LENGTH)")
         choice, said = self.choices[0], self.text.rpartition("</think>")[2].partition("<think>")[0].strip()
         if not isinstance(request, Choose):
-            if fields := _last_object(said, request.schema["properties"]):
+            if fields := _last_object(said, request.schema["properties"]) or _run_on(said, request.schema):
                 return held_to(request.schema, fields)
         elif (chosen := _chosen(request.options, said, is_whole=choice.finish_reason != "length")) is not None:
             return option_log_probabilities(request.options, chosen, (choice.logprobs or _Logprobs()).content or [])
@@ -174,6 +174,15 @@ def _plain(option: str) -> str:
 def _last_object(text: str, keys: Any) -> dict[str, Any] | None:
     """In a code fence, or among prose."""
     return next((each for each in _objects(text) if all(each.get(key) not in (None, "") for key in keys)), None)
+
+
+def _run_on(said: str, schema: dict[str, Any]) -> dict[str, Any] | None:
+    """A small model may never close its JSON. If its last text is too long already, the rest would be cut anyway."""
+    *_, (name, field) = (keys := schema["properties"]).items()
+    if fields := _last_object(said + "}", keys):
+        return fields
+    fields = _last_object(said + '"}', keys)
+    return fields if fields and len(str(fields[name])) > (longest_match(field) or math.inf) else None
 
 
 def _objects(text: str) -> Iterator[dict[str, Any]]:
