@@ -8,8 +8,8 @@ from scipy.optimize import linear_sum_assignment
 
 import gclr
 from benchmarks.harness import class_count, parser, print_header, print_row
-from gclr.graph.readers import load_graph
-from gclr.workflows.engines import cache_folder
+from gclr.io.readers.graphs import load_graph
+from gclr.pipeline.engines import cache_folder
 
 
 def main() -> None:

@@ -14,23 +14,23 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.generated import planted_graph
 from benchmarks.harness import print_header, print_row
-from gclr.clustering.diffusion_start import DiffusionStart
 from gclr.clustering.gnn.registry import network_class
-from gclr.clustering.gnn.start import GnnStart
 from gclr.evidence.model import fit
 from gclr.evidence.prior import EvenPrior
 from gclr.evidence.table import Evidence
-from gclr.feedback.ensemble import Member
-from gclr.feedback.finetune import Lesson, Start, fine_tune
-from gclr.graph.graph import Graph
-from gclr.hardware import cpu_only
+from gclr.io.graph import Graph
 from gclr.llm.prompt import Document, Prompt
 from gclr.llm.requests import Choose
 from gclr.llm.spec import load_backend, resolve_spec
-from gclr.method import METHOD
+from gclr.methods.gclr.diffusion_start import DiffusionStart
+from gclr.methods.gclr.ensemble import Member
+from gclr.methods.gclr.finetune import Lesson, Start, fine_tune
+from gclr.methods.gclr.gnn_start import GnnStart
 from gclr.settings import BUILT_IN_METHODS, ClusterSettings, ModelSettings
+from gclr.settings.method import METHOD
 from gclr.views.diffusion import diffuse
 from gclr.views.features import Featuriser
+from gclr.views.hardware import cpu_only
 from gclr.views.kmeans import kmeans
 from gclr.views.linalg import row_sample
 from gclr.views.views import build_views

@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 from torch_geometric.nn import GCN
 
-from gclr.verbal.split import Split
+from gclr.methods.vgrl.split import Split
 
 _EPOCHS = 200
 

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from gclr.graph.graph import EdgeCounts, Graph, undirected
-from gclr.graph.texts import Texts
+from gclr.io.graph import EdgeCounts, Graph, undirected
+from gclr.io.texts import Texts
 
 _SUBTOPICS, _SIDE_TOPICS, _WORDS_PER_TOPIC, _COMMON_WORDS = 4, 6, 60, 1500
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from gclr.asking.answer_table import AnswerTable
-from gclr.clustering.metrics import all_scores
-from gclr.feedback.finetune import fine_tune
-from gclr.graph.graph import Graph
-from gclr.progress import Progress
+from gclr.io.graph import Graph
+from gclr.io.progress import Progress
+from gclr.methods.gclr.finetune import fine_tune
+from gclr.methods.gclr.metrics import all_scores
+from gclr.pipeline.cluster_run import ClusterRun
+from gclr.pipeline.engines import cache_folder
+from gclr.pipeline.workbench import Workbench
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import ClusterSettings
-from gclr.workflows.cluster_run import ClusterRun
-from gclr.workflows.engines import cache_folder
-from gclr.workflows.workbench import Workbench
 
 
 def parser(description: str | None, seeds: int) -> argparse.ArgumentParser:

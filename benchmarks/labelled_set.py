@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from gclr.pipeline import cluster_output, label_output
 
 from benchmarks.harness import workbench
 from gclr.asking.answer_table import AnswerTable
-from gclr.graph.readers import load_graph
+from gclr.commands.cluster import refine
+from gclr.io.readers.graphs import load_graph
+from gclr.pipeline.cluster_run import ClusterRun
+from gclr.pipeline.engines import cache_folder
+from gclr.pipeline.label_run import LabelRun
+from gclr.pipeline.workbench import Workbench
 from gclr.settings import ClusterSettings, LabelSettings
-from gclr.workflows import cluster_output, label_output
-from gclr.workflows.cluster import refine
-from gclr.workflows.cluster_run import ClusterRun
-from gclr.workflows.engines import cache_folder
-from gclr.workflows.label_run import LabelRun
-from gclr.workflows.workbench import Workbench
 
 _RECORDED = "-answers.csv"
 

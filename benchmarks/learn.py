@@ -10,14 +10,14 @@ import numpy as np
 
 from benchmarks.gcn import gcn_classes
 from benchmarks.harness import parser, print_header, print_row, workbench
-from gclr.graph.graph import Graph
-from gclr.graph.readers import load_graph
+from gclr.io.graph import Graph
+from gclr.io.readers.graphs import load_graph
 from gclr.llm.requests import Choose
 from gclr.llm.tokens import PromptEncoder
+from gclr.pipeline.engines import cache_folder
+from gclr.pipeline.learn_run import LearnRun
+from gclr.pipeline.workbench import Workbench
 from gclr.settings import LearnSettings
-from gclr.workflows.engines import cache_folder
-from gclr.workflows.learn_run import LearnRun
-from gclr.workflows.workbench import Workbench
 
 LABELS_PER_CLASS, TEST_NODES = 20, 300
 VARIANTS: dict[str, dict[str, Any]] = {

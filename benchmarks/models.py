@@ -7,8 +7,8 @@ import numpy as np
 
 import gclr
 from benchmarks.harness import parser, print_header, print_row
-from gclr.graph.readers import load_graph
-from gclr.workflows.engines import cache_folder
+from gclr.io.readers.graphs import load_graph
+from gclr.pipeline.engines import cache_folder
 
 
 def _of_cluster(source: str, names: list[str], **chosen: Any) -> list[float]:

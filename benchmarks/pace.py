@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import gclr
-from gclr.progress import Progress
+from gclr.io.progress import Progress
 
 
 class Pace(Progress):

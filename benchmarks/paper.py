@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import class_count, mean, measure, pair, parser, print_header, print_row, workbench
-from gclr.graph.readers import load_graph
+from gclr.io.readers.graphs import load_graph
+from gclr.pipeline.engines import cache_folder
 from gclr.settings import ClusterSettings
-from gclr.workflows.engines import cache_folder
 
 # The start, one model with α = β = 0.5, and the ensemble.
 TABLE_4 = {

@@ -10,11 +10,11 @@ from benchmarks import generated
 from benchmarks.harness import class_count, mean, measure, pair, parser, print_header, print_row, workbench
 from benchmarks.simulated import SIMULATORS
 from gclr.asking.answer_table import AnswerTable
-from gclr.graph.graph import Graph
-from gclr.graph.readers import load_graph
+from gclr.io.graph import Graph
+from gclr.io.readers.graphs import load_graph
+from gclr.pipeline.engines import cache_folder
+from gclr.pipeline.workbench import Workbench
 from gclr.settings import ClusterSettings
-from gclr.workflows.engines import cache_folder
-from gclr.workflows.workbench import Workbench
 
 GENERATED = {
     "fuzzy classes, weak links": {"fuzziness": 0.4, "homophily": 0.35},

@@ -13,8 +13,8 @@ from sklearn.preprocessing import normalize
 from benchmarks.harness import parser, print_header, print_row
 from benchmarks.labelled_set import LabelledSet, open_set
 from benchmarks.simulated import SIMULATORS
-from gclr.clustering.metrics import label_scores
 from gclr.codebook import spoken
+from gclr.methods.gclr.metrics import label_scores
 from gclr.settings import RunSettings
 
 Scores = Iterator[tuple[str, float]]  # a row's title, and a fraction

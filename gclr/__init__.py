@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 from gclr.errors import AnswersNeeded, GclrError, GclrWarning
 
 if TYPE_CHECKING:
-    from gclr.workflows.assign import assign
-    from gclr.workflows.class_edits import merge, rename, split
-    from gclr.workflows.cluster import cluster
-    from gclr.workflows.dry_run import dry_run
-    from gclr.workflows.explain import explain
-    from gclr.workflows.label import label
-    from gclr.workflows.learn import learn
-    from gclr.workflows.review import correct, review
-    from gclr.workflows.sweep import sweep
+    from gclr.commands.assign import assign
+    from gclr.commands.class_edits import merge, rename, split
+    from gclr.commands.cluster import cluster
+    from gclr.commands.dry_run import dry_run
+    from gclr.commands.explain import explain
+    from gclr.commands.label import label
+    from gclr.commands.learn import learn
+    from gclr.commands.review import correct, review
+    from gclr.commands.sweep import sweep
 
 __all__ = [
     "AnswersNeeded",
@@ -43,5 +43,5 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> Any:
     """Workflows load on first use, so that importing gclr loads neither torch nor Ray."""
     if name in __all__:
-        return getattr(importlib.import_module(f"gclr.workflows.{_SHARED_MODULES.get(name, name)}"), name)
+        return getattr(importlib.import_module(f"gclr.commands.{_SHARED_MODULES.get(name, name)}"), name)
     raise AttributeError(f"module 'gclr' has no attribute {name!r}")

@@ -11,13 +11,13 @@ import pytest
 import torch
 import transformers
 
-from gclr.clustering.naming import Definition, Topic
 from gclr.llm.prompt import Document, Prompt
 from gclr.llm.reasoning import Reasoning
 from gclr.llm.requests import Choose, Write
 from gclr.llm.spec import load_backend, resolve_spec
+from gclr.methods.gclr.naming import Definition, Topic
+from gclr.methods.vgrl.enhancer import Summary
 from gclr.settings import ModelSettings
-from gclr.verbal.enhancer import Summary
 from tests.helpers import SMALL_MODEL, with_a_surplus_token
 
 CONTEXT_TOKENS = 256

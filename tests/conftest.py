@@ -36,7 +36,7 @@ def trials_in_process(monkeypatch):
             on_outcome(index, outcome)
         return outcomes
 
-    monkeypatch.setattr("gclr.workflows.trainer.run_trials", run_trials)
+    monkeypatch.setattr("gclr.pipeline.trainer.run_trials", run_trials)
 
 
 @pytest.fixture
@@ -47,8 +47,8 @@ def engine(monkeypatch):
         return (function(pq.ParquetFile(file).read_row_group(number)) for file, number in groups)
 
     pools = ScriptedPools()
-    monkeypatch.setattr("gclr.workflows.engines.EnginePool", pools.pool)
-    monkeypatch.setattr("gclr.workflows.label_stream.stream_row_groups", stream_row_groups)
+    monkeypatch.setattr("gclr.pipeline.engines.EnginePool", pools.pool)
+    monkeypatch.setattr("gclr.pipeline.label_stream.stream_row_groups", stream_row_groups)
     monkeypatch.setattr("gclr.llm.spec.resolve_model", lambda name, _role: (name, "scripted"))
     monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was started"))
     return pools

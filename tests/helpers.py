@@ -13,11 +13,11 @@ import pandas as pd
 import pytest
 
 from gclr.clustering.gnn.registry import network_class
-from gclr.clustering.gnn.start import GnnStart
-from gclr.graph.readers import load_graph
+from gclr.io.caches import Store
+from gclr.io.readers.graphs import load_graph
 from gclr.llm.model import LanguageModel
 from gclr.llm.requests import Choose, Reply
-from gclr.store import Store
+from gclr.methods.gclr.gnn_start import GnnStart
 from gclr.views.features import Featuriser
 from gclr.views.views import build_views
 

@@ -13,7 +13,7 @@ from ray import serve
 
 import gclr
 from benchmarks.generated import planted_graph
-from gclr.workflows.prompts import sent_prompts
+from gclr.commands.prompts import sent_prompts
 from tests.helpers import SMALL_MODEL, TOPICS, tables_of, topic_tables
 
 pytestmark = pytest.mark.usefixtures("shared_ray")

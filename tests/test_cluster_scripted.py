@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 import gclr
+from gclr.pipeline import trainer
 from gclr.runtime.ray_cluster import RayCluster
-from gclr.workflows import trainer
 from tests.helpers import topic_tables
 from tests.scripted_reader import interrupt_after
 

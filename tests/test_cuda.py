@@ -8,8 +8,8 @@ from sklearn.cluster import KMeans, kmeans_plusplus
 import gclr
 from benchmarks.cuda import graph_parts
 from benchmarks.generated import planted_graph
-from gclr.hardware import on_cpu_if_out_of_memory, sparse_device
 from gclr.views import kmeans
+from gclr.views.hardware import on_cpu_if_out_of_memory, sparse_device
 from tests.helpers import topic_tables
 
 

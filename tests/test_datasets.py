@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 from gclr import GclrError
-from gclr.graph.datasets.cora import Download, load_cora
-from gclr.graph.readers import load_graph
+from gclr.io.datasets.cora import Download, load_cora
+from gclr.io.readers.graphs import load_graph
 
 
 def test_scipy_is_built_from_the_installed_docstrings(tmp_path):

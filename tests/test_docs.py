@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from gclr.cli import app
+from gclr.methods.sweeps.plan import SweepPlan
+from gclr.pipeline.workbench import Workbench
 from gclr.settings import ClusterSettings, LabelSettings, LearnSettings, parse
-from gclr.sweeps.plan import SweepPlan
-from gclr.workflows.workbench import Workbench
 from tests.helpers import topic_tables, write_graph
 
 ROOT = Path(__file__).parents[1]
@@ -50,9 +50,9 @@ def users_folder(engine, monkeypatch, tmp_path):
     monkeypatch.setattr(Workbench, "encoder_spec", lambda *_: None)
     tokens = SimpleNamespace(count=lambda _: 1, decode=str, encode_write=str, encode_choose=str)
     monkeypatch.setattr("gclr.llm.tokens.PromptEncoder.of", lambda _spec: tokens)
-    monkeypatch.setattr("gclr.workflows.dry_run.model_sizes", lambda _spec: (1, 1))
+    monkeypatch.setattr("gclr.commands.dry_run.model_sizes", lambda _spec: (1, 1))
     monkeypatch.setattr("gclr.llm.endpoint.EndpointEngine.__call__", lambda _self, requests: engine(requests))
-    monkeypatch.setattr("gclr.workflows.trainer.send_source_of", lambda _: None)
+    monkeypatch.setattr("gclr.pipeline.trainer.send_source_of", lambda _: None)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
 

@@ -7,7 +7,7 @@ from huggingface_hub import hf_hub_download
 
 import gclr
 from gclr.cli import app
-from gclr.hub import resolve_model
+from gclr.llm.hub import resolve_model
 from gclr.llm.spec import resolve_spec
 from gclr.llm.tokens import PromptEncoder
 from gclr.settings import ModelSettings

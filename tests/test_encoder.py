@@ -3,9 +3,9 @@ import pytest
 from sentence_transformers import SentenceTransformer
 
 from gclr import GclrError
-from gclr.graph import encoder
-from gclr.progress import Progress
-from gclr.store import Store
+from gclr.io.caches import Store
+from gclr.io.progress import Progress
+from gclr.llm import encoder
 
 
 def test_a_text_gets_the_vector_that_the_library_gives_it_alone(monkeypatch):

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import gclr
+from gclr.commands.prompts import sent_prompts
 from gclr.llm.completion import Token, option_log_probabilities
-from gclr.workflows.prompts import sent_prompts
 from tests.chat_server import KEY, SENTENCE, token
 from tests.helpers import TOPICS, topic_tables
 

@@ -18,7 +18,7 @@ from gclr.evidence.kernel import fit_kernel
 from gclr.evidence.prior import ClusterPrior, EvenPrior
 from gclr.evidence.regression import fit_regression, varied_rows
 from gclr.evidence.table import GIVEN, Evidence
-from gclr.method import METHOD
+from gclr.settings.method import METHOD
 from gclr.views.clusters import find_centres
 from tests.helpers import classes_of, views_of
 

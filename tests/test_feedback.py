@@ -5,15 +5,15 @@ import torch
 from benchmarks.generated import planted_graph
 from benchmarks.simulated import SIMULATORS
 from gclr.asking.answer_table import AnswerTable
-from gclr.clustering.diffusion_start import DiffusionStart
-from gclr.clustering.metrics import label_scores
-from gclr.clustering.refinement import Refinement
-from gclr.clustering.table_labels import clusters_meant
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.table import Evidence
-from gclr.feedback import losses
-from gclr.feedback.ensemble import Member, plan_members
-from gclr.feedback.finetune import Lesson, confident, fine_tune
+from gclr.methods.gclr import losses
+from gclr.methods.gclr.diffusion_start import DiffusionStart
+from gclr.methods.gclr.ensemble import Member, plan_members
+from gclr.methods.gclr.finetune import Lesson, confident, fine_tune
+from gclr.methods.gclr.metrics import label_scores
+from gclr.methods.gclr.refinement import Refinement
+from gclr.methods.gclr.table_labels import clusters_meant
 from gclr.settings import ClusterSettings
 from tests.helpers import classes_of, views_of
 

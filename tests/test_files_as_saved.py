@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from gclr import GclrError
 from gclr.asking.answer_table import read_answer_table
-from gclr.graph.labels import load_codebook
-from gclr.graph.readers import load_graph
-from gclr.graph.reading import Reading
+from gclr.io.readers.graphs import load_graph
+from gclr.io.readers.labels import load_codebook
+from gclr.io.readers.reading import Reading
 from gclr.settings import ColumnSettings, InMemory
 
 TEXTS = ["The café’s menu, at €5", "Müller said “no”", "plain words", 'a 27" screen']

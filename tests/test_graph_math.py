@@ -9,10 +9,10 @@ from sklearn.metrics import f1_score
 from sklearn.neighbors import kneighbors_graph
 from torch_geometric.nn import APPNP
 
-from gclr.clustering.metrics import all_scores, answer_scores, label_scores
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.table import Evidence
-from gclr.method import Diffusion
+from gclr.methods.gclr.metrics import all_scores, answer_scores, label_scores
+from gclr.settings.method import Diffusion
 from gclr.views import diffusion
 from gclr.views.kmeans import cells
 from gclr.views.partitions import conductance, modularity

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import normalized_mutual_info_score
 
 import gclr
-from gclr.graph.readers import load_graph
+from gclr.io.readers.graphs import load_graph
 from gclr.views.keywords import distinctive_keywords
 from gclr.views.language import common_language, with_spaces
 

@@ -11,13 +11,13 @@ from sklearn.decomposition import PCA
 import gclr
 from benchmarks.generated import planted_graph
 from gclr.clustering.gnn.network import GraphTensors
-from gclr.clustering.metrics import label_scores
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.table import Evidence
-from gclr.feedback.ensemble import Member
-from gclr.feedback.finetune import Lesson, fine_tune
-from gclr.graph import readers
-from gclr.graph.texts import Texts
+from gclr.io.readers import graphs as readers
+from gclr.io.texts import Texts
+from gclr.methods.gclr.ensemble import Member
+from gclr.methods.gclr.finetune import Lesson, fine_tune
+from gclr.methods.gclr.metrics import label_scores
 from gclr.views import linalg
 from tests.helpers import classes_of, tables_of, topic_tables, trained, views_of, write_graph
 
@@ -34,7 +34,7 @@ def planted():
 
 
 def test_texts_come_back_as_they_were(monkeypatch):
-    monkeypatch.setattr("gclr.graph.texts._IN_MEMORY_BYTES", 10)
+    monkeypatch.setattr("gclr.io.texts._IN_MEMORY_BYTES", 10)
     written = ["", "naïve 東京 🙂", " \n\t", "a\0b\r\n", "x" * 100]
     texts = Texts(written[:2])
     assert list(texts.of([0])) == [""]
@@ -72,7 +72,7 @@ def test_samples_and_anchors_find_the_classes_as_the_whole_does(planted, monkeyp
     options = {"k": 4, "encoder": "tfidf", "answers": tmp_path / "answers.csv", "budget": "10%"} | learner
     whole = gclr.cluster(nodes, edges, **options).summary
     monkeypatch.setattr("gclr.views.words._FITTED_TEXTS", 3000)
-    monkeypatch.setattr("gclr.clustering.refinement._TAUGHT_NODES", 900)
+    monkeypatch.setattr("gclr.methods.gclr.refinement._TAUGHT_NODES", 900)
     for name in (
         "features._FITTED_ROWS",
         "views._FITTED_ROWS",

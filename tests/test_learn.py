@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import gclr
-from gclr.progress import Progress
+from gclr.io.progress import Progress
 from tests.helpers import TOPICS, topic_tables
 from tests.scripted_reader import role_of, whole_text, writes_from_what_it_sees
 

@@ -7,13 +7,13 @@ import pytest
 
 import gclr
 from gclr.codebook import Codebook, Concept
+from gclr.commands.prompts import sent_prompts
 from gclr.llm.spec import load_backend
 from gclr.llm.templates import load_templates
+from gclr.methods.vgrl import PROMPT_TEMPLATES
+from gclr.methods.vgrl.enhancer import Enhancer
+from gclr.methods.vgrl.predictor import Predictor
 from gclr.settings import LearnSettings
-from gclr.verbal import PROMPT_TEMPLATES
-from gclr.verbal.enhancer import Enhancer
-from gclr.verbal.predictor import Predictor
-from gclr.workflows.prompts import sent_prompts
 from tests.backend_contract import spec_for
 from tests.helpers import SMALL_MODEL, TOPICS, classes_of, scripted_model, topic_graph, topic_tables
 

@@ -8,11 +8,11 @@ import pydantic
 import pytest
 
 from gclr import GclrError
+from gclr.io.caches import content_key
 from gclr.llm.calibration import calibrate, fit_prior
 from gclr.llm.prompt import Document, Prompt, Templates
 from gclr.llm.requests import Choose, Write
 from gclr.llm.tokens import PromptEncoder
-from gclr.store import content_key
 from tests.backend_contract import CONTEXT_TOKENS, about, spec_for
 from tests.helpers import ScriptedEngine, scripted_model
 

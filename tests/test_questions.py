@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from gclr import GclrError
-from gclr.clustering import PROMPT_TEMPLATES, questions
-from gclr.clustering.naming import Namer, complete_codebook
-from gclr.clustering.profiles import Profile, profile_clusters
-from gclr.clustering.questions import Questioner, calls_per_node
 from gclr.codebook import Concept
 from gclr.evidence.beliefs import Beliefs
 from gclr.llm.prompt import Document
 from gclr.llm.requests import Choose
 from gclr.llm.templates import load_templates
+from gclr.methods.gclr import PROMPT_TEMPLATES, questions
+from gclr.methods.gclr.naming import Namer, complete_codebook
+from gclr.methods.gclr.profiles import Profile, profile_clusters
+from gclr.methods.gclr.questions import Questioner, calls_per_node
 from gclr.settings import ClusterSettings
 from gclr.views.keywords import distinctive_keywords
 from tests.helpers import TOPICS, ScriptedEngine, scripted_model, topic_graph, views_of

@@ -11,9 +11,9 @@ from torch_geometric.data import Data
 
 from gclr import GclrError
 from gclr.asking.answer_table import read_answer_table
-from gclr.graph.graph import EdgeCounts
-from gclr.graph.readers import load_graph
-from gclr.graph.reading import Reading
+from gclr.io.graph import EdgeCounts
+from gclr.io.readers.graphs import load_graph
+from gclr.io.readers.reading import Reading
 from gclr.settings import ColumnSettings
 from tests.helpers import write_graph
 

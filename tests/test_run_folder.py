@@ -1,7 +1,7 @@
 import pytest
 
 from gclr import GclrError
-from gclr.runs import SUMMARY, RunFolder
+from gclr.run.folder import SUMMARY, RunFolder
 from tests.helpers import interrupted_after
 
 NAMES = ("first.txt", "second.txt")

@@ -8,8 +8,6 @@ from torch_geometric.nn import DMoNPooling, dense_diff_pool, dense_mincut_pool
 
 from benchmarks.generated import planted_graph, with_hubs, with_shuffled_links
 from gclr import GclrError
-from gclr.clustering.cluster_count import rank_cluster_counts
-from gclr.clustering.diffusion_start import DiffusionStart
 from gclr.clustering.gnn import ClusterNetwork, GraphTensors
 from gclr.clustering.gnn.diffpool import diffpool_losses
 from gclr.clustering.gnn.dinknet import dink_losses
@@ -17,8 +15,10 @@ from gclr.clustering.gnn.dmon import dmon_losses
 from gclr.clustering.gnn.mincut import mincut_losses
 from gclr.clustering.gnn.registry import network_class
 from gclr.evidence.table import Evidence
-from gclr.feedback.ensemble import Member
-from gclr.feedback.finetune import Lesson, fine_tune
+from gclr.methods.gclr.cluster_count import rank_cluster_counts
+from gclr.methods.gclr.diffusion_start import DiffusionStart
+from gclr.methods.gclr.ensemble import Member
+from gclr.methods.gclr.finetune import Lesson, fine_tune
 from tests.helpers import classes_of, topic_graph, trained, views_of
 
 GNNS = ["dmon", "mincut", "diffpool", "dinknet"]

@@ -10,7 +10,7 @@ import pytest
 import gclr
 from gclr.codebook import read_codebook
 from gclr.llm.transcript import read_transcript
-from gclr.method import METHOD
+from gclr.settings.method import METHOD
 from tests.helpers import TOPICS, topic_tables
 
 STORED = sorted(Path(__file__).with_name("stored_runs").glob("*/*"))

@@ -8,11 +8,11 @@ import yaml
 
 import gclr
 from benchmarks.generated import planted_graph
-from gclr.progress import Progress
+from gclr.io.progress import Progress
+from gclr.methods.sweeps.plan import SweepPlan
+from gclr.methods.sweeps.ranking import is_collapsed, rank
+from gclr.methods.sweeps.trial import TrialRecord
 from gclr.settings import parse
-from gclr.sweeps.plan import SweepPlan
-from gclr.sweeps.ranking import is_collapsed, rank
-from gclr.sweeps.trial import TrialRecord
 from tests.helpers import SMALL_MODEL, tables_of, topic_tables, write_graph
 
 pytestmark = pytest.mark.usefixtures("shared_ray")

@@ -10,15 +10,15 @@ from torch_geometric.data import Data
 
 from gclr import GclrError
 from gclr.codebook import Codebook, Concept, read_codebook
-from gclr.graph.readers import load_graph
+from gclr.io.readers.graphs import load_graph
 from gclr.llm.templates import load_templates
+from gclr.methods.vgrl import PROMPT_TEMPLATES
+from gclr.methods.vgrl.descriptions import compose, flaw_in
+from gclr.methods.vgrl.enhancer import Enhancer
+from gclr.methods.vgrl.predictor import Options
+from gclr.methods.vgrl.prior import adopt_prior
+from gclr.methods.vgrl.split import split_labels
 from gclr.settings import LearnSettings
-from gclr.verbal import PROMPT_TEMPLATES
-from gclr.verbal.descriptions import compose, flaw_in
-from gclr.verbal.enhancer import Enhancer
-from gclr.verbal.predictor import Options
-from gclr.verbal.prior import adopt_prior
-from gclr.verbal.split import split_labels
 from tests.helpers import TOPICS, ScriptedEngine, scripted_model, topic_graph, topic_tables
 
 

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 import gclr
 from benchmarks.generated import planted_graph
-from gclr.graph.texts import Texts
+from gclr.io.texts import Texts
 from gclr.views.features import Featuriser
 from gclr.views.link_weight import hop_correlations
 from gclr.views.views import build_views

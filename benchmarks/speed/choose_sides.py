@@ -9,10 +9,10 @@ import torch
 
 from benchmarks.speed.questions import label_questions, shuffled, spec_of
 from benchmarks.speed.sides import Figures
-from gclr.hardware import best_device
 from gclr.llm.tokens import PromptEncoder
 from gclr.llm.transformers_backend import TransformersBackend
 from gclr.runtime.engine_pool import prompts_per_call
+from gclr.views.hardware import best_device
 
 _PEAK_SIDES = (1024, 2048, 4096)
 

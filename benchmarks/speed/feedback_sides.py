@@ -14,18 +14,18 @@ import numpy as np
 
 from benchmarks.speed.questions import CODEBOOK, shuffled, spec_of
 from benchmarks.speed.sides import Figures
-from gclr.clustering import PROMPT_TEMPLATES
-from gclr.clustering.diffusion_start import DiffusionStart
-from gclr.clustering.questions import Questioner
 from gclr.codebook import Codebook, read_codebook
 from gclr.evidence.beliefs import Beliefs
-from gclr.graph.graph import Graph
+from gclr.io.caches import Store
+from gclr.io.graph import Graph
 from gclr.llm.model import LanguageModel
 from gclr.llm.prompt import Document, Prompt, Templates
 from gclr.llm.requests import Reply, Request, Write
 from gclr.llm.spec import load_backend
+from gclr.methods.gclr import PROMPT_TEMPLATES
+from gclr.methods.gclr.diffusion_start import DiffusionStart
+from gclr.methods.gclr.questions import Questioner
 from gclr.settings import ClusterSettings
-from gclr.store import Store
 from gclr.views.features import Featuriser
 from gclr.views.views import build_views
 

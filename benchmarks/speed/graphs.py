@@ -12,12 +12,12 @@ from sklearn.metrics import normalized_mutual_info_score
 from benchmarks.speed.results import Comparison, Finding, column, qualities
 from benchmarks.speed.setting import Setting
 from benchmarks.speed.sides import Figures
-from gclr.clustering.diffusion_start import DiffusionStart
 from gclr.clustering.gnn import GraphTensors
 from gclr.clustering.gnn.registry import network_class
-from gclr.graph.graph import undirected
-from gclr.hardware import sparse_device
+from gclr.io.graph import undirected
+from gclr.methods.gclr.diffusion_start import DiffusionStart
 from gclr.views.features import Features
+from gclr.views.hardware import sparse_device
 from gclr.views.views import build_views
 
 _EPOCHS = 30

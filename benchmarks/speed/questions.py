@@ -4,18 +4,18 @@ import numpy as np
 
 from benchmarks.speed.sides import CHECKOUT
 from gclr.codebook import read_codebook
-from gclr.graph.graph import Graph
-from gclr.graph.readers import load_graph
+from gclr.io.graph import Graph
+from gclr.io.readers.graphs import load_graph
 from gclr.llm.prompt import Templates
 from gclr.llm.requests import Choose
 from gclr.llm.spec import ModelSpec, resolve_spec
+from gclr.methods.vgrl import PROMPT_TEMPLATES
+from gclr.methods.vgrl.enhancer import Reading
+from gclr.methods.vgrl.neighbourhoods import neighbourhood
+from gclr.methods.vgrl.predictor import Predictor
+from gclr.pipeline.engines import cache_folder
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import ModelSettings, PredictorSettings
-from gclr.verbal import PROMPT_TEMPLATES
-from gclr.verbal.enhancer import Reading
-from gclr.verbal.neighbourhoods import neighbourhood
-from gclr.verbal.predictor import Predictor
-from gclr.workflows.engines import cache_folder
 
 CODEBOOK = CHECKOUT / "examples/cora_prior.yaml"
 

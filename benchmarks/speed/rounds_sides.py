@@ -7,10 +7,10 @@ import numpy as np
 
 from benchmarks.speed.questions import label_questions, shuffled, spec_of
 from benchmarks.speed.sides import Figures
+from gclr.io.progress import Progress
 from gclr.llm.requests import Choose
 from gclr.llm.spec import ModelSpec
 from gclr.llm.tokens import PromptEncoder
-from gclr.progress import Progress
 from gclr.runtime.engine_pool import EnginePool
 from gclr.runtime.part_stream import quieten_ray_data
 from gclr.runtime.ray_cluster import RayCluster

@@ -15,14 +15,14 @@ import scipy.sparse as sp
 
 from benchmarks.harness import class_count
 from benchmarks.speed.sides import Figures, run_side, timed
-from gclr.graph.readers import load_graph
-from gclr.progress import Progress
+from gclr.io.progress import Progress
+from gclr.io.readers.graphs import load_graph
+from gclr.pipeline.engines import cache_folder
+from gclr.pipeline.workbench import Workbench
 from gclr.runtime.embedded import LOOPBACK_ENVIRONMENT
 from gclr.runtime.ray_cluster import WORKER_ENVIRONMENT, RayCluster
 from gclr.settings import RunSettings
 from gclr.views.features import Featuriser
-from gclr.workflows.engines import cache_folder
-from gclr.workflows.workbench import Workbench
 
 # Only vLLM's CPU build reads these: 4 GB for its KV cache, and all cores for the model.
 _VLLM_ON_A_CPU = {"VLLM_CPU_KVCACHE_SPACE": "4", "VLLM_CPU_NUM_OF_RESERVED_CPU": "0"}

@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from gclr.codebook import spoken
 from gclr.errors import GclrError
-from gclr.graph.columns import Column, rows_of, text_column
-from gclr.graph.labels import label_column
-from gclr.graph.reading import Reading
-from gclr.graph.tables import read_columns
+from gclr.io.caches import content_key
+from gclr.io.readers.columns import Column, rows_of, text_column
+from gclr.io.readers.labels import label_column
+from gclr.io.readers.reading import Reading
+from gclr.io.readers.tables import read_columns
+from gclr.io.storage import Location
 from gclr.settings import InMemory
-from gclr.storage import Location
-from gclr.store import content_key
 
 _COLUMNS = (Column("id", ("id",)), Column("label", ("label",)))
 

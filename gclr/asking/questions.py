@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from gclr.codebook import Codebook
+from gclr.io.caches import Cache, content_key
+from gclr.io.storage import Location, parquet_bytes, write_whole
 from gclr.llm.model import Engine, LanguageModel
 from gclr.llm.prompt import Document, Templates
 from gclr.llm.tally import Tally
 from gclr.llm.transcript import transcript_bytes
+from gclr.methods.vgrl.enhancer import enhance
+from gclr.methods.vgrl.neighbourhoods import Neighbourhood
+from gclr.methods.vgrl.predictor import Predictor
 from gclr.settings import PredictorSettings
-from gclr.storage import Location, parquet_bytes, write_whole
-from gclr.store import Cache, content_key
-from gclr.verbal.enhancer import enhance
-from gclr.verbal.neighbourhoods import Neighbourhood
-from gclr.verbal.predictor import Predictor
 
 QUESTIONS = pa.schema(
     {

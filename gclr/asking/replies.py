@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from gclr.asking.questions import ANSWERS
 from gclr.evidence.table import Evidence
-from gclr.storage import Location, files_in, read_part
+from gclr.io.storage import Location, files_in, read_part
 from gclr.views.linalg import row_blocks, row_sample
 
 _READS_AT_ONCE = 32

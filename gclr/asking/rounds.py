@@ -8,9 +8,9 @@ import numpy as np
 from gclr.asking.selection import covering, select_nodes
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.model import Fitted
-from gclr.method import METHOD
+from gclr.io.caches import Cache
 from gclr.settings import AskingSettings
-from gclr.store import Cache
+from gclr.settings.method import METHOD
 from gclr.views.linalg import row_blocks, row_sample, unit_rows
 from gclr.views.views import Views
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import entr
 
 from gclr.evidence.beliefs import Beliefs
-from gclr.hardware import one_blas_thread
+from gclr.views.hardware import one_blas_thread
 from gclr.views.kmeans import cells, kmeans
 from gclr.views.linalg import row_sample
 

@@ -41,7 +41,7 @@ def prompt(
     ] = None,
 ) -> None:
     """Print exactly what the model was sent, and what it answered."""
-    from gclr.workflows.prompts import sent_prompts
+    from gclr.commands.prompts import sent_prompts
 
     for exchange in sent_prompts(run, subject):
         terminal.say(exchange)

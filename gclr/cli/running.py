@@ -11,8 +11,8 @@ from typer import Argument, Option
 import gclr
 from gclr.cli.options import RUNNING, AnswersFile, DryRun, GraphSource, K, Method, Text, keywords, takes
 from gclr.errors import GclrError
+from gclr.io.storage import absolute, locate
 from gclr.report import terminal
-from gclr.storage import absolute, locate
 
 app = typer.Typer()
 _ENDINGS = re.compile(r"\.[a-z]\w*(\.gz|\.zst)?$", re.IGNORECASE)

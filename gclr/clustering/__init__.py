@@ -1,5 +1,1 @@
-"""GCLR: starts, names, questions and scores."""
-
-from pathlib import Path
-
-PROMPT_TEMPLATES = Path(__file__).with_name("prompt_templates")
+"""The networks that users build on. GCLR, which trains them, is in `gclr.methods.gclr`."""

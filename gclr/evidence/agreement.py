@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gclr.method import METHOD
+from gclr.settings.method import METHOD
 
 
 def kappa(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:

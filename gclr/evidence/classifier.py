@@ -11,7 +11,7 @@ from gclr.evidence.kernel import Rows
 from gclr.evidence.prior import EvenPrior, Prior
 from gclr.evidence.regression import Regression, fit_regression
 from gclr.evidence.table import GIVEN, Evidence
-from gclr.method import METHOD
+from gclr.settings.method import METHOD
 from gclr.views.linalg import row_sample
 from gclr.views.views import Views
 

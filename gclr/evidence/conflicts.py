@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from gclr.evidence.table import CHECK, Evidence
-from gclr.method import METHOD
+from gclr.settings.method import METHOD
 from gclr.views.diffusion import most_similar
 from gclr.views.linalg import row_sample
 from gclr.views.views import Views

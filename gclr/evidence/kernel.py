@@ -13,7 +13,7 @@ import torch
 from scipy.linalg import cho_factor, lapack
 from scipy.optimize import minimize
 
-from gclr.method import METHOD
+from gclr.settings.method import METHOD
 from gclr.views.linalg import tensor
 
 Rows = dict[str, np.ndarray]  # by view: [rows, columns], at unit length

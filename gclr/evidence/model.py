@@ -13,8 +13,8 @@ from gclr.evidence.prior import ClusterPrior, EvenPrior, Prior, WordingPrior
 from gclr.evidence.regression import MOST_LANDMARKS
 from gclr.evidence.table import Evidence
 from gclr.evidence.trust import Findings, Predicted, Trust, chosen_trust, habit, judge
-from gclr.hardware import on_cpu_if_out_of_memory, one_blas_thread
-from gclr.method import METHOD
+from gclr.settings.method import METHOD
+from gclr.views.hardware import on_cpu_if_out_of_memory, one_blas_thread
 from gclr.views.linalg import row_blocks, row_sample
 from gclr.views.views import LINK_VIEWS, GraphViews, Views
 

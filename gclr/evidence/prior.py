@@ -8,7 +8,7 @@ from scipy.special import softmax
 from sklearn.linear_model import Ridge
 
 from gclr.evidence.agreement import corroboration
-from gclr.method import METHOD
+from gclr.settings.method import METHOD
 from gclr.views.clusters import closeness, find_centres
 from gclr.views.views import GraphViews, Views
 from gclr.views.wording import spread

@@ -7,7 +7,7 @@ from scipy.special import expit, logit, ndtr
 
 from gclr.evidence.agreement import kappa
 from gclr.evidence.kernel import Kernel
-from gclr.method import METHOD
+from gclr.settings.method import METHOD
 
 _NEGLIGIBLE, _LITTLE = 0.02, 0.1
 _FEWEST_TO_GIVE_UP, _PER_CLASS_TO_GIVE_UP = 60, 3

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 import pydantic
 
+from gclr.io.caches import Cache, content_key
+from gclr.io.progress import Progress
 from gclr.llm.prompt import Prompt
 from gclr.llm.requests import Choose, Reply, Request, Write
 from gclr.llm.tally import TRIAL_CALLS, Tally
-from gclr.progress import Progress
-from gclr.store import Cache, content_key
 
 # Takes requests; yields batches of replies as they finish, each keyed by its request's position.
 Engine = Callable[[Sequence[Request]], Iterable[dict[int, Reply]]]

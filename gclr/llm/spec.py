@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from gclr.errors import GclrError
-from gclr.hardware import best_device, fast_dtype
-from gclr.hub import resolve_model
+from gclr.llm.hub import resolve_model
 from gclr.llm.requests import Backend
 from gclr.settings import ModelSettings
+from gclr.views.hardware import best_device, fast_dtype
 
 DEFAULT_CPU_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_GPU_MODEL = "Qwen/Qwen3-8B"

@@ -11,12 +11,12 @@ import torch
 import transformers
 
 from gclr.errors import GclrError
-from gclr.hardware import best_device
 from gclr.llm.option_tree import shared_prefix
 from gclr.llm.packing import Choice, ForkScores, can_pack, packs, score_pack, score_plainly
 from gclr.llm.requests import Choose, Reply, Request, RowError, Write
 from gclr.llm.spec import ModelSpec
 from gclr.llm.tokens import PromptEncoder
+from gclr.views.hardware import best_device
 
 _BATCH_TOKENS = 4096  # rows × length; bounds the KV cache of a batch that writes
 _CPU_PACK_TOKENS, _GPU_PACK_TOKENS = 320, 2048  # about where their matrix products reach full speed

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gclr.report.numbering import places_by_number
+from gclr.run.numbering import places_by_number
 
 _DECIDERS = {
     "given": "its given label",

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gclr.report.spreadsheet import csv_bytes
+from gclr.io.spreadsheet import csv_bytes
 from gclr.report.sweep_wording import SCORE_NAMES, point_name, shown_scores
 
 _PLOTTED_POINTS = 40

@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from gclr.progress import Progress
+from gclr.io.progress import Progress
 from gclr.report import cluster_wording, label_wording, learn_wording, sweep_wording
 from gclr.report.forecast import Forecast
 from gclr.report.wording import correction_lines

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from gclr.errors import GclrError, first_line
-from gclr.graph.encoder import EncoderSpec, SentenceEncoder
-from gclr.progress import Progress
+from gclr.io.progress import Progress
+from gclr.llm.encoder import EncoderSpec, SentenceEncoder
 from gclr.runtime.part_stream import quieten_ray_data
 from gclr.runtime.ray_cluster import RayCluster, hide_gpus, use_all_cores
 

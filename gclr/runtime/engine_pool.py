@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Self
 import torch
 
 from gclr.errors import GclrError
+from gclr.io.progress import Progress
 from gclr.llm.requests import Reply, Request
 from gclr.llm.spec import ModelSpec
 from gclr.llm.threads import as_they_finish
-from gclr.progress import Progress
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import ModelSettings
 

@@ -9,7 +9,7 @@ from ray.autoscaler.v2.sdk import get_cluster_status
 from ray.experimental import internal_kv
 
 from gclr.errors import GclrError
-from gclr.progress import Progress
+from gclr.io.progress import Progress
 
 LAUNCH_DEADLINE_SECONDS = 3600  # even scarce spot machines come within that
 _QUIET_SECONDS = 30  # several rounds of any autoscaler

@@ -11,10 +11,10 @@ import joblib
 import torch
 
 from gclr.errors import GclrError, first_line
-from gclr.hardware import device_environment
-from gclr.progress import Progress
+from gclr.io.progress import Progress
+from gclr.io.storage import Location
 from gclr.runtime.embedded import embedded_ray
-from gclr.storage import Location
+from gclr.views.hardware import device_environment
 
 WORKER_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from gclr.errors import GclrError, first_line
-from gclr.progress import Progress
+from gclr.io.progress import Progress
 from gclr.runtime.environment import environment
 from gclr.runtime.ray_cluster import RayCluster, hide_gpus
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import pydantic
 
-from gclr.storage import Location, absolute, locate
+from gclr.io.storage import Location, absolute, locate
 
 
 class InMemory:

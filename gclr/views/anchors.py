@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gclr.method import METHOD
+from gclr.settings.method import METHOD
 from gclr.views.diffusion import diffuse, most_similar, nearest_neighbours, neighbour_count
 from gclr.views.features import Features
 from gclr.views.linalg import row_blocks, row_sample, unit_rows

@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
 
-from gclr.hardware import one_blas_thread
-from gclr.method import Diffusion
+from gclr.settings.method import Diffusion
 from gclr.views.diffusion import diffuse, nearest_neighbours, neighbour_count
+from gclr.views.hardware import one_blas_thread
 from gclr.views.kmeans import kmeans
 from gclr.views.linalg import row_sample, unit_rows
 from gclr.views.partitions import modularity

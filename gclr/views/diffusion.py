@@ -5,9 +5,9 @@ import scipy.sparse as sp
 import torch
 from torch.nn.functional import embedding_bag, pad
 
-from gclr.graph.graph import undirected
-from gclr.hardware import on_cpu_if_out_of_memory
-from gclr.method import Diffusion
+from gclr.io.graph import undirected
+from gclr.settings.method import Diffusion
+from gclr.views.hardware import on_cpu_if_out_of_memory
 from gclr.views.linalg import tensor, unit_rows
 
 _CPU_BLOCK_ROWS, _GPU_BLOCK_ROWS = 256, 4096

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from gclr.graph.texts import Texts
-from gclr.method import METHOD
+from gclr.io.texts import Texts
+from gclr.settings.method import METHOD
 from gclr.views.linalg import principal_axes, row_blocks, row_sample, unit_rows
 from gclr.views.words import Words
 

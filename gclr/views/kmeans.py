@@ -8,7 +8,7 @@ import torch
 from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.exceptions import ConvergenceWarning
 
-from gclr.hardware import on_cpu_if_out_of_memory, sparse_device
+from gclr.views.hardware import on_cpu_if_out_of_memory, sparse_device
 from gclr.views.linalg import row_blocks, tensor
 
 _FIT_POINTS_PER_CENTRE = 500

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from gclr.hardware import sparse_device
+from gclr.views.hardware import sparse_device
 
 _CELLS_PER_BLOCK, _ROWS_PER_BLOCK = 2**23, 2**15
 

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import eigvalsh
 
-from gclr.method import METHOD
+from gclr.settings.method import METHOD
 from gclr.views.linalg import row_sample, unit_rows
 
 _DIRECTIONS = 16

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from gclr.errors import GclrError
-from gclr.graph.graph import undirected
-from gclr.method import METHOD
+from gclr.io.graph import undirected
+from gclr.settings.method import METHOD
 from gclr.views.anchors import Anchors, Surroundings
 from gclr.views.diffusion import diffuse
 from gclr.views.features import FEATURE_COLUMNS, Features

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from gclr.codebook import Codebook, spoken
-from gclr.graph.texts import Texts
-from gclr.method import METHOD
+from gclr.io.texts import Texts
+from gclr.settings.method import METHOD
 from gclr.views.linalg import row_blocks, unit_rows
 from gclr.views.words import Words
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
 
-from gclr.graph.texts import Texts
+from gclr.io.texts import Texts
 from gclr.views.language import with_spaces
 from gclr.views.linalg import row_sample
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import ray
 
+from gclr.io.progress import Progress
 from gclr.llm.prompt import Prompt
 from gclr.llm.requests import Choose
-from gclr.progress import Progress
+from gclr.pipeline.engines import Engines
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import ModelSettings
-from gclr.workflows.engines import Engines
 
 address, name = sys.argv[1:]
 with RayCluster(address) as ray_cluster, Engines(ray_cluster, Path("cache"), Progress()) as engines:

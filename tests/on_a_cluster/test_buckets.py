@@ -7,11 +7,11 @@ import pyarrow as pa
 import pytest
 
 import gclr
-from gclr import bucket_lock
-from gclr.graph.readers import load_graph
-from gclr.runs import SUMMARY, RunFolder
-from gclr.storage import locate, parquet_bytes, write_whole
-from gclr.store import open_store
+from gclr.io.caches import open_store
+from gclr.io.readers.graphs import load_graph
+from gclr.io.storage import locate, parquet_bytes, write_whole
+from gclr.run import bucket_lock
+from gclr.run.folder import SUMMARY, RunFolder
 from tests.helpers import TOPICS, topic_tables
 
 pytestmark = pytest.mark.cluster

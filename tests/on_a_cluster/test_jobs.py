@@ -14,7 +14,7 @@ import psutil
 import pyarrow as pa
 import pytest
 
-from gclr.storage import files_in, parquet_bytes, read_parquet, write_whole
+from gclr.io.storage import files_in, parquet_bytes, read_parquet, write_whole
 from tests.helpers import SMALL_MODEL, TOPICS, topic_tables
 from tests.on_a_cluster.servers import autoscaling_ray, end, until
 

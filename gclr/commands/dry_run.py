@@ -1,0 +1,91 @@
+"""`--dry-run`: the calls, tokens and memory that a run would take. Only the model's tokenizer is loaded."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from gclr.errors import GclrError, first_line
+from gclr.io.progress import Progress
+from gclr.llm.prompt import Prompt
+from gclr.llm.requests import RowError
+from gclr.llm.sizes import model_sizes
+from gclr.llm.spec import ModelSpec
+from gclr.llm.tokens import PromptEncoder
+from gclr.pipeline.cluster_run import ClusterRun
+from gclr.pipeline.label_run import LabelRun
+from gclr.pipeline.learn_run import LearnRun
+from gclr.pipeline.sample_prompts import Calls, cluster_calls, label_calls, learn_calls
+from gclr.pipeline.workbench import Workbench, open_workbench
+from gclr.report.forecast import EngineSize, Forecast, Step
+from gclr.settings import ClusterSettings, LabelSettings, LearnSettings, RunSettings, load_settings
+
+_COMMANDS: dict[str, Any] = {
+    "cluster": (ClusterSettings, ClusterRun, cluster_calls),
+    "learn": (LearnSettings, LearnRun, learn_calls),
+    "label": (LabelSettings, LabelRun, label_calls),
+}
+_CHARACTERS_PER_TOKEN = 4
+# Fitted to the peaks that benchmarks/scale.py measures, with room for Ray.
+_BASE_BYTES, _BYTES_PER_NODE, _BYTES_PER_EDGE = 2.1e9, 4900, 50
+_ENCODER_COLUMNS = 384
+
+
+def dry_run(
+    command: str,
+    graph: Any,
+    edges: Any = None,
+    *,
+    config: str | Path | None = None,
+    address: str | None = None,
+    cache: str | Path | None = None,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Forecast:
+    """What `cluster`, `learn` or `label` would take with these arguments."""
+    if command not in _COMMANDS:
+        raise GclrError(f"There is a dry run of {', '.join(_COMMANDS)}, but not of {command!r}.")
+    settings_class, run_class, calls_of = _COMMANDS[command]
+    chosen = load_settings(settings_class, config, settings)
+    with open_workbench(graph, edges, chosen, address, cache, progress) as bench:
+        run = run_class(bench, chosen)
+        bench.progress.note(bench.graph.describe())
+        steps, engines = [], []
+        if run.model_spec:
+            specs = dict.fromkeys([run.model_spec, getattr(run, "optimizer_spec", run.model_spec)])
+            try:
+                count = _rough_count if chosen.is_hosted else PromptEncoder.of(run.model_spec).count
+                steps = [_step(count, calls) for calls in calls_of(run) if calls.count]
+                engines = [_engine(spec, steps, chosen) for spec in specs if steps and not chosen.is_hosted]
+            except (OSError, ValueError, RowError) as error:
+                raise GclrError(f"Cannot use the model {run.model_spec.name}: {first_line(error)}") from error
+        to_encode = len(bench.graph) if run.encoder_spec else 0
+        return Forecast(
+            run.budget, steps, to_encode, _driver_bytes(bench, to_encode), psutil.virtual_memory().total, engines
+        )
+
+
+def _rough_count(prompt: Prompt) -> int:
+    """A hosted model's tokenizer is not at hand."""
+    return len(prompt.message + prompt.reply_opening) // _CHARACTERS_PER_TOKEN
+
+
+def _step(count: Callable[[Prompt], int], calls: Calls) -> Step:
+    read = np.mean(list(map(count, calls.prompts))) + calls.added_characters / _CHARACTERS_PER_TOKEN
+    written = calls.written_characters / _CHARACTERS_PER_TOKEN
+    return Step(calls.what, calls.count, math.ceil(calls.count * read), math.ceil(calls.count * written))
+
+
+def _engine(spec: ModelSpec, steps: list[Step], settings: RunSettings) -> EngineSize:
+    weights, per_token = model_sizes(spec)
+    tokens = max((step.prompt_tokens + step.output_tokens) // step.calls for step in steps)
+    return EngineSize(spec.name, weights, per_token * tokens, spec.shards if spec.on_gpu else 0, settings.max_replicas)
+
+
+def _driver_bytes(bench: Workbench, texts_to_encode: int) -> int:
+    graph = bench.graph
+    vectors = 4 * _ENCODER_COLUMNS * texts_to_encode + (0 if graph.embedding is None else graph.embedding.nbytes)
+    return int(_BASE_BYTES + _BYTES_PER_NODE * len(graph) + _BYTES_PER_EDGE * graph.edge_counts.kept + vectors)

@@ -1,0 +1,1 @@
+"""Readers, shards, caches and storage."""

@@ -1,0 +1,122 @@
+"""Sentence embeddings, and their cache: each distinct text is encoded once, ever."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from gclr.errors import GclrError
+from gclr.io.caches import Cache, content_key
+from gclr.io.progress import Progress
+from gclr.llm.hub import resolve_model
+from gclr.views.hardware import best_device, fast_dtype
+
+ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MAX_CHARACTERS = 8000  # far beyond what encoders read; spares tokenising whole books
+# These families were trained with a word for the task before each text, and their files do not say so.
+_PREFIXES = {r"\be5-(small|base|large)(?!.*instruct)": "query: ", "nomic-embed-text|modernbert-embed": "clustering: "}
+_BYTES_PER_SHARE, _BYTES_PER_VECTOR = 2**28, 2000
+_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 768, 16_384  # on a CPU, a larger batch outgrows its caches and is slower
+
+
+@dataclass(frozen=True)
+class EncoderSpec:
+    name: str
+    revision: str
+    dtype: str
+    prefix: str = ""  # before every text
+
+
+def resolve_encoder(name: str, on_gpu: bool) -> EncoderSpec:
+    if "/" not in name and not Path(name).is_dir():
+        name = f"sentence-transformers/{name}"  # as that library reads a bare name
+    # A driver without a GPU cannot ask its workers' GPUs what they support. One that lacks bfloat16 uses float32.
+    dtype = "bfloat16" if _has_bfloat16() or (on_gpu and not torch.cuda.is_available()) else "float32"
+    prefix = next((prefix for family, prefix in _PREFIXES.items() if re.search(family, Path(name).name.lower())), "")
+    return EncoderSpec(*resolve_model(name, "encoder"), dtype, prefix)
+
+
+def _has_bfloat16() -> bool:
+    """float16 is never used: some encoders overflow in it."""
+    return fast_dtype(best_device()) == torch.bfloat16
+
+
+# Takes texts; yields batches of (their positions, their vectors) in any order.
+EncodeStream = Callable[[EncoderSpec, Sequence[str]], Iterable[tuple[np.ndarray, np.ndarray]]]
+
+
+class SentenceEncoder:
+    def __init__(self, spec: EncoderSpec) -> None:
+        from sentence_transformers import SentenceTransformer
+
+        self._model = SentenceTransformer(
+            spec.name,
+            revision=None if Path(spec.name).is_dir() else spec.revision,
+            device=str(best_device()),
+            model_kwargs={"dtype": getattr(torch, spec.dtype) if _has_bfloat16() else torch.float32},
+        )
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        """The library would batch by characters, which leaves a third of a batch of titles as padding."""
+        model = self._model
+        lengths = np.minimum([len(model.tokenizer.encode(text)) for text in texts], model.max_seq_length or np.inf)
+        batches = _batches(lengths, _CPU_BATCH_TOKENS if model.device.type == "cpu" else _GPU_BATCH_TOKENS)
+        vectors = [
+            model.encode(
+                [texts[at] for at in batch], batch_size=len(batch), convert_to_tensor=True, show_progress_bar=False
+            )
+            for batch in batches
+        ]
+        return torch.cat(vectors).float().cpu().numpy()[np.argsort(np.concatenate(batches))]
+
+
+def _batches(lengths: np.ndarray, most_tokens: int) -> list[np.ndarray]:
+    """Positions of like length, longest first."""
+    waiting, batches = np.argsort(-lengths, kind="stable"), []
+    while len(waiting):
+        batch, waiting = np.split(waiting, [max(1, int(most_tokens // max(lengths[waiting[0]], 1)))])
+        batches.append(batch)
+    return batches
+
+
+def embed(
+    texts: Iterable[str], count: int, spec: EncoderSpec, stream: EncodeStream, cache: Cache, progress: Progress
+) -> tuple[np.ndarray, int]:
+    """A vector for each of `count` texts, and how many had to be encoded. The texts are read a share at a time."""
+    matrix, done, encoded = np.empty((0, 0), np.float32), 0, 0
+    for openings in _shares(texts):
+        openings = [spec.prefix + text for text in openings]
+        keys = {text: content_key(spec.name, spec.revision, spec.dtype, text) for text in openings}
+        vectors = cache.get(keys.values())
+        # A fixed order makes the batches, and so the rounding, the same in every run; by length, it also saves padding.
+        missing = sorted((text for text, key in keys.items() if key not in vectors), key=lambda text: (len(text), text))
+        for positions, batch in stream(spec, missing) if missing else ():
+            if not np.isfinite(batch).all():
+                raise GclrError(f"The encoder {spec.name} gave numbers that are not finite; choose another --encoder.")
+            new = {
+                keys[missing[at]]: row.astype(np.float32).tobytes() for at, row in zip(positions, batch, strict=True)
+            }
+            cache.put(new)
+            vectors.update(new)
+            progress.update(done + len(vectors), count, "texts")
+        rows = np.stack([np.frombuffer(vectors[keys[text]], np.float32) for text in openings])
+        matrix = matrix if done else np.empty((count, rows.shape[1]), np.float32)
+        matrix[done : done + len(rows)] = rows
+        done, encoded = done + len(rows), encoded + len(missing)
+    return matrix, encoded
+
+
+def _shares(texts: Iterable[str]) -> Iterator[list[str]]:
+    share: list[str] = []
+    size = 0
+    for text in texts:
+        if size >= _BYTES_PER_SHARE:
+            yield share
+            share, size = [], 0
+        share.append(text[:MAX_CHARACTERS])
+        size += len(share[-1]) + _BYTES_PER_VECTOR
+    yield share

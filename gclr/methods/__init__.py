@@ -1,0 +1,1 @@
+"""The two papers, and sweeps over their settings."""

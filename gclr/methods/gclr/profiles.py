@@ -1,0 +1,45 @@
+"""What each cluster looks like: its keywords and its most typical nodes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gclr.evidence.beliefs import Beliefs
+from gclr.io.graph import Graph
+from gclr.views.keywords import KEYWORD_CHARACTERS, distinctive_keywords
+from gclr.views.kmeans import kmeans
+
+_EXAMPLES = 5
+_SAMPLE = 400  # members read, of each cluster
+
+
+@dataclass(frozen=True)
+class Profile:
+    size: int
+    keywords: tuple[str, ...]
+    examples: tuple[int, ...]  # nodes, from different parts of the cluster, the largest part first
+
+
+def profile_clusters(graph: Graph, beliefs: Beliefs, embedding: np.ndarray) -> list[Profile]:
+    clusters = beliefs.best
+    groups = [np.flatnonzero(clusters == cluster) for cluster in range(beliefs.class_count)]
+    samples = [np.random.default_rng(0).permutation(members)[:_SAMPLE] for members in groups]
+    texts = [[text[:KEYWORD_CHARACTERS] for text in graph.text.of(sample)] for sample in samples]
+    profiles = []
+    for cluster, keywords in enumerate(distinctive_keywords(texts)):
+        readable = samples[cluster][np.array([bool(text.strip()) for text in texts[cluster]], bool)]
+        examples = _examples(readable, beliefs.confidence, embedding)
+        profiles.append(Profile(len(groups[cluster]), keywords, examples))
+    return profiles
+
+
+def _examples(members: np.ndarray, confidence: np.ndarray, embedding: np.ndarray) -> tuple[int, ...]:
+    """The nodes nearest the centre alone would show one corner of the cluster, and name it too narrowly."""
+    sure = members[np.argsort(-confidence[members], kind="stable")[: max(_EXAMPLES, len(members) * 2 // 3)]]
+    if len(sure) <= _EXAMPLES:
+        return tuple(sure.tolist())
+    centres, part = kmeans(embedding[sure], _EXAMPLES, seed=0)
+    distance = ((embedding[sure] - centres[part]) ** 2).sum(1)
+    parts, sizes = np.unique(part, return_counts=True)
+    by_size = parts[np.argsort(-sizes, kind="stable")]
+    return tuple(int(sure[part == index][distance[part == index].argmin()]) for index in by_size)

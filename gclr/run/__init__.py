@@ -1,0 +1,1 @@
+"""What identifies a run, its folder, its summary, its edits, and the older formats."""
