@@ -1,13 +1,36 @@
 """Generated graphs with planted classes, and real graphs with their links spoilt."""
 
 import dataclasses
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse as sp
 
-from gclr.io.graph import EdgeCounts, Graph, undirected
-from gclr.io.texts import Texts
+from gclr.views.neighbours import undirected
 
 _SUBTOPICS, _SIDE_TOPICS, _WORDS_PER_TOPIC, _COMMON_WORDS = 4, 6, 60, 1500
+_ROWS_PER_PART = 100_000
+
+
+@dataclasses.dataclass(frozen=True)
+class SmallGraph:
+    """One in memory, whose nodes are its rows."""
+
+    ids: list[str]
+    texts: list[str]
+    adjacency: sp.csr_array
+    given_labels: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        sources, targets = self.adjacency.nonzero()
+        nodes = pd.DataFrame({"id": self.ids, "text": self.texts, "label": self.given_labels})
+        return nodes, pd.DataFrame({"src": nodes.id[sources].array, "dst": nodes.id[targets].array})
 
 
 def planted_graph(
@@ -18,15 +41,37 @@ def planted_graph(
     homophily: float = 0.7,
     links_per_node: int = 3,
     seed: int = 0,
-) -> Graph:
+) -> SmallGraph:
     """Classes of uneven size, each with subtopics, crossed by side topics that have nothing to do with them.
 
     `fuzziness` is the mean share of a node's topical words that come from a second class. `homophily` is the chance
     that a link is drawn within the class, and otherwise at random.
     """
     random = np.random.default_rng(seed)
+    labels = _labels(nodes, classes, random)
+    texts, sources = _texts(labels, classes, words, fuzziness, random), np.repeat(np.arange(nodes), links_per_node)
+    adjacency = undirected(sources, _Linker(labels, classes).targets(sources, homophily, random), nodes)
+    return SmallGraph(list(map(str, range(nodes))), texts, adjacency, [f"class {label}" for label in labels])
+
+
+def planted_parts(nodes: int, classes: int, links_per_node: int = 10) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """The same kind of graph, of any size: some rows of its nodes table, and the edges that leave them."""
+    random = np.random.default_rng(0)
+    labels = _labels(nodes, classes, random)
+    linker, names = _Linker(labels, classes), pa.array([f"class {at}" for at in range(classes)])
+    for rows in np.array_split(np.arange(nodes), -(-nodes // _ROWS_PER_PART)):
+        texts, sources = _texts(labels[rows], classes, 40, 0.2, random), rows.repeat(links_per_node)
+        ids, *ends = (pa.array(each).cast(pa.string()) for each in (rows, sources, linker.targets(sources, 0.7, random)))
+        yield pa.table({"id": ids, "text": texts, "label": names.take(labels[rows])}), pa.table(ends, ["src", "dst"])
+
+
+def _labels(nodes: int, classes: int, random: np.random.Generator) -> np.ndarray:
     shares = 1 / np.arange(2, classes + 2)
-    labels = random.choice(classes, nodes, p=shares / shares.sum())
+    return random.choice(classes, nodes, p=shares / shares.sum())
+
+
+def _texts(labels: np.ndarray, classes: int, words: int, fuzziness: float, random: np.random.Generator) -> list[str]:
+    nodes = len(labels)
     second = (labels + random.integers(1, min(3, classes), nodes)) % classes
     subtopic, side = random.integers(_SUBTOPICS, size=nodes), random.integers(_SIDE_TOPICS, size=nodes)
 
@@ -43,33 +88,33 @@ def planted_graph(
     topics = (source, classes + source * _SUBTOPICS + subtopic[:, None], classes * (1 + _SUBTOPICS) + side[:, None])
     chosen = np.where(kind == 3, len(vocabulary) + common, np.choose(kind % 3, topics) * _WORDS_PER_TOPIC + rank)
     vocabulary += [f"common{at}" for at in range(_COMMON_WORDS)]
-
-    sources = np.repeat(np.arange(nodes), links_per_node)
-    by_class, sizes = np.argsort(labels, kind="stable"), np.bincount(labels, minlength=classes)
-    within = by_class[(sizes.cumsum() - sizes)[labels[sources]] + random.integers(sizes[labels[sources]])]
-    targets = np.where(random.random(len(sources)) < homophily, within, random.integers(nodes, size=len(sources)))
-    adjacency = undirected(sources, targets, nodes)
-    return Graph(
-        ids=[str(node) for node in range(nodes)],
-        text=Texts(" ".join(map(vocabulary.__getitem__, row.tolist())) for row in chosen),
-        adjacency=adjacency,
-        edge_counts=EdgeCounts(adjacency.nnz // 2),
-        given_labels=[f"class {label}" for label in labels],
-    )
+    return [" ".join(map(vocabulary.__getitem__, row.tolist())) for row in chosen]
 
 
-def without_links(graph: Graph) -> Graph:
+class _Linker:
+    def __init__(self, labels: np.ndarray, classes: int) -> None:
+        self._labels, self._sizes = labels, np.bincount(labels, minlength=classes)
+        self._by_class = np.argsort(labels, kind="stable")
+
+    def targets(self, sources: np.ndarray, homophily: float, random: np.random.Generator) -> np.ndarray:
+        own, sizes = self._labels[sources], self._sizes
+        within = self._by_class[(sizes.cumsum() - sizes)[own] + random.integers(sizes[own])]
+        is_within = random.random(len(sources)) < homophily
+        return np.where(is_within, within, random.integers(len(self._labels), size=len(sources)))
+
+
+def without_links(graph: SmallGraph) -> SmallGraph:
     return _relinked(graph, np.array([], int), np.array([], int))
 
 
-def with_shuffled_links(graph: Graph, seed: int = 0) -> Graph:
+def with_shuffled_links(graph: SmallGraph, seed: int = 0) -> SmallGraph:
     """The same shape of graph, with the nodes dealt to it at random."""
     place = np.random.default_rng(seed).permutation(len(graph))
     sources, targets = graph.adjacency.nonzero()
     return _relinked(graph, place[sources], place[targets])
 
 
-def with_hubs(graph: Graph, community_size: int = 200, hubs: int = 6, seed: int = 0) -> Graph:
+def with_hubs(graph: SmallGraph, community_size: int = 200, hubs: int = 6, seed: int = 0) -> SmallGraph:
     """Like web sites: communities that mix all classes, in which each node links to two hubs of other classes."""
     random = np.random.default_rng(seed)
     labels = np.asarray(graph.given_labels)
@@ -81,6 +126,6 @@ def with_hubs(graph: Graph, community_size: int = 200, hubs: int = 6, seed: int 
     return _relinked(graph, *np.array(pairs).T)
 
 
-def _relinked(graph: Graph, sources: np.ndarray, targets: np.ndarray) -> Graph:
+def _relinked(graph: SmallGraph, sources: np.ndarray, targets: np.ndarray) -> SmallGraph:
     adjacency = undirected(sources, targets, len(graph))
-    return dataclasses.replace(graph, adjacency=adjacency, edge_counts=EdgeCounts(adjacency.nnz // 2))
+    return dataclasses.replace(graph, adjacency=adjacency)

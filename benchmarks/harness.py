@@ -1,22 +1,22 @@
 """What the benchmarks share: options, runs of the real pipeline over seeds, and Markdown tables."""
 
 import argparse
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from gclr.asking.answer_table import AnswerTable
+from benchmarks.generated import SmallGraph
+from gclr.io.arrays import named
 from gclr.io.graph import Graph
-from gclr.io.progress import Progress
 from gclr.methods.gclr.finetune import fine_tune
-from gclr.methods.gclr.metrics import all_scores
 from gclr.pipeline.cluster_run import ClusterRun
-from gclr.pipeline.engines import cache_folder
-from gclr.pipeline.workbench import Workbench
-from gclr.runtime.ray_cluster import RayCluster
-from gclr.settings import ClusterSettings
+from gclr.pipeline.cluster_summary import cluster_scores
+from gclr.pipeline.starts import Starts
+from gclr.pipeline.workbench import Workbench, open_workbench
+from gclr.settings import ClusterSettings, RunSettings
 
 
 def parser(description: str | None, seeds: int) -> argparse.ArgumentParser:
@@ -25,28 +25,41 @@ def parser(description: str | None, seeds: int) -> argparse.ArgumentParser:
     return options
 
 
-@contextmanager
-def workbench(graph: Graph) -> Iterator[Workbench]:
-    with RayCluster() as ray_cluster, Workbench(graph, ray_cluster, cache_folder(None), Progress()) as bench:
-        yield bench
+def workbench(source: Any, edges: Any = None, **chosen: Any) -> AbstractContextManager[Workbench]:
+    """`source` is anything that the commands take, or a `SmallGraph`."""
+    tables = source.tables() if isinstance(source, SmallGraph) else (source, edges)
+    return open_workbench(*tables, RunSettings(**chosen))
 
 
-def class_count(graph: Graph) -> int:
-    return len(set(graph.given_labels or ()) - {None})
+def in_memory(graph: Graph) -> SmallGraph:
+    """In the order of its nodes' numbers."""
+    nodes = np.arange(len(graph))
+    labels = named(graph.column("label", nodes), graph.label_names).to_pylist()
+    return SmallGraph(graph.ids(nodes), graph.texts(nodes), graph.adjacency(nodes), labels)
 
 
-def measure(bench: Workbench, table: AnswerTable | None = None, **chosen: Any) -> dict[str, float]:
+def loaded(source: Any, edges: Any = None) -> SmallGraph:
+    with workbench(source, edges) as bench:
+        return in_memory(bench.graph)
+
+
+def answers(graph: Graph, said: Sequence[Any] | np.ndarray) -> pd.DataFrame:
+    """A table of them, from one for each node."""
+    return pd.DataFrame({"id": graph.ids(np.arange(len(graph))), "label": said})
+
+
+def measure(bench: Workbench, starts: Starts | None = None, **chosen: Any) -> dict[str, float]:
     """One run's scores in percent. Any members train in this process: the same numbers as from Tune, sooner."""
-    run = ClusterRun(bench, ClusterSettings(**{"budget": "10%"} | chosen))
-    run.table = table or run.table
-    refinement, graph = run.refinement, bench.graph
-    while run.rounds_left:
-        run.ask()
+    run = ClusterRun(bench, ClusterSettings(**{"budget": "10%"} | chosen), starts)
+    refinement = run.refinement
+    while refinement.rounds.left:
+        run.ask_a_round()
         refinement.learn([fine_tune(*refinement.course(), member) for member in refinement.members])
+    metrics = cluster_scores(run.decide().counts, from_table=run.table is not None)
     groups: dict[str, Mapping[str, float | None]] = {
-        "start_": all_scores(refinement.start_clusters, graph.adjacency, graph.given_labels),
-        "": all_scores(refinement.clusters, graph.adjacency, graph.given_labels),
-        "answers_": refinement.answer_scores(graph.given_labels) or {},
+        "start_": metrics["start"],
+        "": metrics["final"],
+        "answers_": metrics["answers"] or {},
     }
     scores = {
         prefix + name: 100 * value

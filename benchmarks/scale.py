@@ -11,15 +11,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-import pyarrow as pa
 import pyarrow.parquet as pq
-import scipy.sparse as sp
 
-from benchmarks.generated import planted_graph
+from benchmarks.generated import planted_parts
 from benchmarks.harness import print_header, print_row
 from gclr.codebook import Codebook, Concept
 
 _FEW, _MANY = 10, 300
+_WATCH_EVERY_SECONDS = 1
 _CASES = {
     "cluster": (_FEW, ["cluster", "-k", str(_FEW)]),
     "label": (_FEW, ["label", "--hide-labels"]),
@@ -30,33 +29,35 @@ _CASES = {
 
 def write_graph(folder: Path, nodes: int, classes: int) -> None:
     """Ten links a node. The answers are the planted classes; a class is described by three of its own words."""
-    graph = planted_graph(nodes, classes, links_per_node=10)
-    ids, links = pa.array(graph.ids), sp.triu(graph.adjacency)
-    folder.mkdir(parents=True)
-    pq.write_table(pa.table({"id": ids, "text": graph.texts(), "label": graph.given_labels}), folder / "nodes.parquet")
-    pq.write_table(pa.table({"src": ids.take(links.row), "dst": ids.take(links.col)}), folder / "edges.parquet")
-    pq.write_table(pa.table({"id": ids, "label": graph.given_labels}), folder / "answers.parquet")
+    for name in ("nodes", "edges", "answers"):
+        (folder / name).mkdir(parents=True)
+    for number, (rows, edges) in enumerate(planted_parts(nodes, classes)):
+        for name, table in (("nodes", rows), ("edges", edges), ("answers", rows.select(["id", "label"]))):
+            pq.write_table(table, folder / name / f"part-{number:04d}.parquet", compression="zstd")
     described = (
         Concept(name=f"class {at}", description=f"class{at}w0, class{at}w1, class{at}w2") for at in range(classes)
     )
     (folder / "codebook.yaml").write_text(Codebook(classes=tuple(described)).to_yaml())
 
 
-def watch(command: list[str]) -> tuple[float, int]:
-    """Its seconds, and the most memory that it and its descendants held together; a shared page counts once."""
-    started, peak = time.perf_counter(), 0
-    with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
+def watch(command: list[str], code: Path | None) -> tuple[float, int, int]:
+    """Its seconds; the most memory that it and its descendants held together, a shared page counted once; and the
+    most that it held itself, shared pages included.
+    """
+    started, peak, own = time.perf_counter(), 0, 0
+    with psutil.Popen(command, stdout=subprocess.DEVNULL, cwd=code) as process:
         while process.poll() is None:
             held = 0
             with suppress(psutil.Error):
+                own = max(own, process.memory_info().rss)
                 for each in [process, *process.children(recursive=True)]:
                     with suppress(psutil.Error):
                         held += each.memory_full_info().pss
             peak = max(peak, held)
-            time.sleep(0.5)
+            time.sleep(_WATCH_EVERY_SECONDS)
     if process.returncode:
         raise SystemExit(f"{' '.join(command)} failed")
-    return time.perf_counter() - started, peak
+    return time.perf_counter() - started, peak, own
 
 
 def main() -> None:
@@ -64,23 +65,25 @@ def main() -> None:
     options.add_argument("--nodes", type=int, nargs="+", default=[100_000, 1_000_000])
     options.add_argument("--cases", nargs="+", choices=_CASES, default=["cluster", "label", "label-many"])
     options.add_argument("--folder", type=Path, help="Keep the graphs and runs here.")
+    options.add_argument("--code", type=Path, help="Run the gclr of this checkout, such as an older one.")
     arguments = options.parse_args()
 
-    print_header("Case", "Classes", "Nodes", "Seconds", "Times the first", "Peak, GB", "Accuracy / NMI")
+    print_header("Case", "Classes", "Nodes", "Seconds", "Times the first", "Peak, GB", "The driver, GB", "Accuracy / NMI")
     with tempfile.TemporaryDirectory() as scratch:
         for case in arguments.cases:
             (classes, (command, *chosen)), first = _CASES[case], None
             for nodes in arguments.nodes:
-                graph = (arguments.folder or Path(scratch)) / f"{nodes}-{classes}"
+                graph = (arguments.folder or Path(scratch)).resolve() / f"{nodes}-{classes}"
                 if not graph.exists():
                     with multiprocessing.Pool(1) as other_process:  # which gives its memory back
                         other_process.apply(write_graph, (graph, nodes, classes))
-                shared = ["--encoder", "tfidf", "--answers", graph / "answers.parquet", "--budget", 1000, "--overwrite"]
+                shared = ["--encoder", "tfidf", "--answers", graph / "answers", "--budget", 1000, "--overwrite"]
                 shared += ["--out", graph / case, *["--codebook", graph / "codebook.yaml"] * (command == "label")]
-                seconds, peak = watch([sys.executable, "-m", "gclr", command, *map(str, [graph, *chosen, *shared])])
+                words = [sys.executable, "-m", "gclr", command, *map(str, [graph, *chosen, *shared])]
+                seconds, peak, own = watch(words, arguments.code)
                 metrics, first = json.loads((graph / case / "summary.json").read_text())["metrics"], first or seconds
                 scores = metrics.get("final", metrics)
-                figures = (f"{seconds:.0f}", f"{seconds / first:.1f}", f"{peak / 1e9:.1f}")
+                figures = (f"{seconds:.0f}", f"{seconds / first:.1f}", f"{peak / 1e9:.1f}", f"{own / 1e9:.2f}")
                 print_row(
                     case, classes, f"{nodes:,}", *figures, f"{100 * scores['accuracy']:.1f} / {100 * scores['nmi']:.1f}"
                 )

@@ -6,8 +6,8 @@ import pydantic
 import yaml
 
 from gclr.errors import GclrError
-from gclr.io.storage import Location
 from gclr.settings import StrictModel, read_yaml
+from gclr.settings.locations import Location
 
 
 class Concept(StrictModel):

@@ -29,6 +29,10 @@ class EngineFailed(GclrError):
         self.log = log
 
 
+class DamagedFile(GclrError):
+    """A file that gclr wrote is missing or cut short."""
+
+
 class GclrWarning(UserWarning):
     """Something was passed over or assumed, and the caller may have meant otherwise."""
 

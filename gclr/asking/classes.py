@@ -20,6 +20,13 @@ def check_codebook(codebook: Codebook) -> None:
             raise GclrError(f"The classes {other!r} and {name!r} read the same. Merge them, or rename one.")
 
 
+def numbered(labels: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    """A number for each label, whatever its case, and the first spelling of each."""
+    first: dict[str, tuple[int, str]] = {}
+    numbers = {label: first.setdefault(spoken(label), (len(first), label))[0] for label in dict.fromkeys(labels)}
+    return np.array([numbers[label] for label in labels], int), [label for _, label in first.values()]
+
+
 def classes_named(labels: Sequence[str | None], codebook: Codebook) -> np.ndarray:
     """Each label's place in the codebook, whatever its case; NO_ANSWER for none, or one that is not there."""
     places = {spoken(name): place for place, name in enumerate(codebook.names)}

@@ -1,28 +1,48 @@
 """The parts of answers that a run has so far, and their calibration."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from scipy.special import softmax
 
-from gclr.asking.questions import ANSWERS
+from gclr.asking.questions import PART
 from gclr.evidence.table import Evidence
-from gclr.io.storage import Location, files_in, read_part
-from gclr.views.linalg import row_blocks, row_sample
+from gclr.io.storage import reading
+from gclr.settings.locations import Location
+from gclr.views.linalg import row_blocks
 
 _READS_AT_ONCE = 32
-_CALIBRATION_ROWS = 20_000
 
 
-def read_replies(parts: Location) -> pa.Table:
-    """One row a node, in the nodes' order."""
-    files = files_in(parts, ".parquet")
-    with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
-        table = pa.concat_tables([ANSWERS.empty_table(), *filter(None, threads.map(read_part, files))])
-    return table.take(np.unique(table["node"].to_numpy(), return_index=True)[1])
+@dataclass(frozen=True)
+class Parts:
+    files: Sequence[Location] = ()
+
+    def read(self, *columns: str, first: int = 0, last: float = np.inf) -> pa.Table:
+        """`node` and these columns, from the parts that reach into this range of nodes. One row a node, in order."""
+
+        def columns_of(file: Location) -> pa.Table | None:
+            with suppress(pa.ArrowInvalid), reading(file, in_place=False) as source:  # one cut short is asked again
+                return pq.ParquetFile(source).read(["node", *columns])
+            return None
+
+        ends = [file.stem.split("-") for file in self.files]
+        files = [
+            file for file, (low, high) in zip(self.files, ends, strict=True) if int(low) <= last and int(high) >= first
+        ]
+        with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
+            parts = list(filter(None, threads.map(columns_of, files)))
+        return by_node(pa.concat_tables([PART.empty_table().select(["node", *columns]), *parts]))
+
+
+def by_node(replies: pa.Table) -> pa.Table:
+    return replies.take(np.unique(replies["node"].to_numpy(), return_index=True)[1])
 
 
 def never_offered(replies: pa.Table, class_count: int) -> list[int]:
@@ -34,10 +54,9 @@ def fit_liking(replies: pa.Table, guessed: np.ndarray, class_count: int) -> np.n
 
     `guessed` is a rough class for each row. Each counts equally, so a large class is not taken for a liking.
     """
-    rows = row_sample(len(replies), _CALIBRATION_ROWS)
-    offered, scores = _matrices(replies.take(rows))
-    other = offered != guessed[rows, None]
-    weights = other / np.bincount(guessed[rows])[guessed[rows], None]
+    offered, scores = _matrices(replies)
+    other = offered != guessed[:, None]
+    weights = other / np.bincount(guessed)[guessed, None]
     total, weight, count = (
         np.bincount(offered.ravel(), each.ravel(), class_count) for each in (weights * scores, weights, other)
     )
@@ -56,8 +75,10 @@ def calibrated(asked: Evidence, replies: pa.Table, liking: np.ndarray) -> Eviden
     return replace(asked, labels=labels, confidence=confidence)
 
 
+def matrix_of(replies: pa.Table, name: str, width: int = -1) -> np.ndarray:
+    return pc.list_flatten(replies[name]).to_numpy().reshape(len(replies), width if len(replies) else max(width, 0))
+
+
 def _matrices(replies: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    offered, scores = (
-        pc.list_flatten(replies[name]).to_numpy().reshape(len(replies), -1) for name in ("offered", "scores")
-    )
+    offered, scores = matrix_of(replies, "offered"), matrix_of(replies, "scores")
     return offered, scores - scores.mean(1, keepdims=True)

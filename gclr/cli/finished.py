@@ -108,9 +108,11 @@ def assign(
     chosen = keywords(graph, options)
     if chosen["graph"] is None:
         raise GclrError("Name the new documents: gclr assign RUN GRAPH, or --nodes FILE.")
-    assigned = gclr.assign(run, out=out, overwrite=overwrite, **chosen)
+    from gclr.commands.assign import assign_to_file
+
+    sizes = assign_to_file(run, out=out, overwrite=overwrite, **chosen)
     terminal.say(f"The labels are in {out}.")
-    terminal.print_sizes(assigned["label"].fillna("(none)").value_counts().to_dict())
+    terminal.print_sizes(sizes)
 
 
 def _show(result: Any) -> None:

@@ -11,8 +11,8 @@ from typer import Argument, Option
 import gclr
 from gclr.cli.options import RUNNING, AnswersFile, DryRun, GraphSource, K, Method, Text, keywords, takes
 from gclr.errors import GclrError
-from gclr.io.storage import absolute, locate
 from gclr.report import terminal
+from gclr.settings.locations import absolute, locate
 
 app = typer.Typer()
 _ENDINGS = re.compile(r"\.[a-z]\w*(\.gz|\.zst)?$", re.IGNORECASE)
@@ -71,10 +71,11 @@ def sweep(
     k: K = None,
     method: Method = None,
     answers: AnswersFile = None,
+    codebook: Annotated[Text, Option(metavar="FILE", help="For a sweep of `label` or `learn`.")] = None,
     **options: Any,
 ) -> None:
-    """Try many settings of `cluster` or `learn` across seeds. A setting given here is fixed for all trials."""
-    chosen = keywords(graph, options, k=k, method=method, answers=answers)
+    """Try many settings of `cluster`, `label` or `learn` across seeds. A setting given here is fixed for all trials."""
+    chosen = keywords(graph, options, k=k, method=method, answers=answers, codebook=codebook)
     chosen.setdefault("out", f"runs/sweep-{Path(locate(file).name).stem}")
     result = gclr.sweep(file, **chosen)
     terminal.print_sweep(result.summary)
@@ -86,7 +87,7 @@ def sweep(
     result.raise_for_failures()
 
 
-def _run(command: str, chosen: dict[str, Any], dry_run: bool, show: Callable[[dict[str, Any]], None]) -> None:
+def _run(command: str, chosen: dict[str, Any], dry_run: bool, show: Callable[[Any], None]) -> None:
     if chosen["graph"] is None:
         raise GclrError(f"Name a graph: gclr {command} GRAPH, or --nodes FILE.")
     source = absolute(locate(chosen["graph"]))
@@ -98,4 +99,6 @@ def _run(command: str, chosen: dict[str, Any], dry_run: bool, show: Callable[[di
         return
     result = getattr(gclr, command)(out=out, overwrite=overwrite, **chosen)
     terminal.say(f"The run is in {result.folder}; open {result.folder / 'report.html'} to look at it.")
-    show(result.summary)
+    from gclr.run.summary import Summary
+
+    show(Summary.model_validate(result.summary))

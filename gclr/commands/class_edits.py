@@ -2,125 +2,149 @@
 
 import difflib
 from collections.abc import Collection, Sequence
+from functools import partial
 
 import numpy as np
+import pandas as pd
 
+from gclr.asking.replies import matrix_of
 from gclr.codebook import spoken
 from gclr.errors import GclrError
 from gclr.io.progress import Progress
 from gclr.methods.gclr.naming import keyword_name
 from gclr.pipeline.correcting import correcting
-from gclr.run.numbering import places_by_number
+from gclr.run.edits import EditedRun
 from gclr.run.result import Result, Run
-from gclr.run.stored_run import StoredRun
+from gclr.views.clusters import closeness
 from gclr.views.keywords import distinctive_keywords
 from gclr.views.kmeans import tightest_kmeans
-from gclr.views.linalg import row_sample
 
 _RESTARTS = 8
-_READ_PER_PART = 400
+_READ_PER_PART, _FITTED_NODES, _PLACED_AT_ONCE = 400, 20_000, 2**17
 
 
 def rename(
     run: Run, name: str | int, new_name: str, *, description: str | None = None, progress: Progress | None = None
 ) -> Result:
     """Give a class of a finished run another name. `name` may also be a cluster's number."""
-    with correcting(run, progress) as (stored, save):
-        place = _place(stored, name)
-        old, own = stored.names[place], stored.classes[place]
-        _relabel(stored, [place], _free_name(stored, new_name, [place]))
-        own["description"] = own["description"] if description is None else description
-        return save(f"Renamed {old!r} to {own['name']!r}.")
+    with correcting(run, progress) as correction:
+        edited = correction.run
+        own = edited.classes[place := _place(edited, name)]
+        old, own.description = own.name, own.description if description is None else description
+        _relabel(edited, [place], _free_name(edited, new_name, [place]))
+        return correction.save(f"Renamed {old!r} to {own.name!r}.")
 
 
 def merge(run: Run, names: Sequence[str | int], *, name: str | None = None, progress: Progress | None = None) -> Result:
     """Make one class of several. It has the first one's number and, unless `name` is given, its name."""
-    with correcting(run, progress) as (stored, save):
-        places = list(dict.fromkeys(_place(stored, each) for each in names))
-        if not 2 <= len(places) < len(stored.classes):
+    with correcting(run, progress) as correction:
+        edited = correction.run
+        places = list(dict.fromkeys(_place(edited, each) for each in names))
+        if not 2 <= len(places) < len(edited.classes):
             raise GclrError("Name two or more classes to merge, and leave at least one other.")
-        first, *others = parts = [stored.classes[place] for place in places]
-        said, (candidates, shares) = " and ".join(repr(each["name"]) for each in parts), stored.candidates()
-        table, is_member = stored.assignments, np.isin(stored.places(), places)
-        together = (shares * np.isin(candidates, places)).sum(1).clip(max=1)
-        table["confidence"] = np.where(is_member, np.maximum(table["confidence"], together), table["confidence"])
-        _relabel(stored, places, _free_name(stored, first["name"] if name is None else name, places))
-        first["description"] = " ".join(dict.fromkeys(each["description"] for each in parts)).strip()
-        first["absorbed"] = [
-            n for each in parts for n in (each["number"], *each.get("absorbed", ())) if n != first["number"]
-        ]
-        first["split_from"] = [number for each in parts for number in each.get("split_from", ())]
-        if "examples" in first:
-            first["examples"] = sum(each["examples"] for each in parts)
-        if "keywords" in first:
-            first["keywords"] = list(dict.fromkeys(word for each in parts for word in each["keywords"][:4]))
-        stored.classes[:] = [each for each in stored.classes if not any(each is other for other in others)]
-        return save(f"Merged {said} into {first['name']!r}.")
+        first, *others = parts = [edited.classes[place] for place in places]
+        said = " and ".join(repr(each.name) for each in parts)
+        edited.edits.append(partial(_add_up, [each.name for each in parts], _shares_of(edited, places)))
+        _relabel(edited, places, _free_name(edited, first.name if name is None else name, places))
+        first.description = " ".join(dict.fromkeys(each.description for each in parts)).strip()
+        first.absorbed = [*first.absorbed, *(n for each in others for n in (each.number or 0, *each.absorbed))]
+        first.split_from = [number for each in parts for number in each.split_from]
+        if first.examples is not None:
+            first.examples = sum(each.examples or 0 for each in parts)
+        if first.keywords is not None:
+            first.keywords = list(dict.fromkeys(word for each in parts for word in (each.keywords or [])[:4]))
+        edited.classes[:] = [each for each in edited.classes if not any(each is other for other in others)]
+        return correction.save(f"Merged {said} into {first.name!r}.")
 
 
 def split(run: Run, name: str | int, *, into: int = 2, progress: Progress | None = None) -> Result:
     """Make several classes of one, named by their keywords. The largest part keeps the number."""
-    with correcting(run, progress) as (stored, save):
-        place, table = _place(stored, name), stored.assignments
-        old, parts = stored.names[place], _parts(stored, place, into)
-        keywords = distinctive_keywords([stored.texts(part[row_sample(len(part), _READ_PER_PART)]) for part in parts])
-        first_free = len(places_by_number(stored.summary))
-        whole = stored.classes[place]
-        origin = {
-            "absorbed": [],
-            "split_from": [whole["number"], *whole.get("absorbed", ()), *whole.get("split_from", ())],
-        }
-        further = [whole | origin | {"number": first_free + at} for at in range(len(parts) - 1)]
-        stored.classes += further
+    with correcting(run, progress) as correction:
+        edited = correction.run
+        whole, labels = edited.classes[place := _place(edited, name)], edited.labels()
+        old, parts = whole.name, _parts(edited, np.flatnonzero(labels["class"] == place), into, whole.name)
+        texts = [edited.trace.take(part[:_READ_PER_PART], "text")["text"].to_pylist() for part in parts]
+        origin = {"absorbed": [], "split_from": [whole.number, *whole.absorbed, *whole.split_from]}
+        first_free = len(edited.summary.places_by_number)
+        further = [whole.model_copy(update=origin | {"number": first_free + at}) for at in range(len(parts) - 1)]
+        edited.classes += further
+        part_of_row = np.full(len(edited), -1, np.int16)
         for number, (own, part, words) in enumerate(
-            zip([stored.classes[place], *further], parts, keywords, strict=True), 1
+            zip([whole, *further], parts, distinctive_keywords(texts), strict=True), 1
         ):
             title = f"{old}: {keyword_name(words[:2]) or number}"
-            while spoken(title) in map(spoken, stored.names):
+            while spoken(title) in map(spoken, edited.summary.names):
                 title += f" {number}"
-            own |= {"name": title, "description": f"Keywords: {', '.join(words[:6])}." if words else ""}
-            if "keywords" in own:
-                own["keywords"] = list(words)
-            if "examples" in own:
-                own["examples"] = int((table["source"].iloc[part] == "given").sum())
-            for column in {"label", "predicted_label"} & set(table):
-                table.loc[part[table[column].iloc[part] == old], column] = title
-        return save(
-            f"Split {old!r} into {' and '.join(repr(each['name']) for each in (stored.classes[place], *further))}."
-        )
+            own.name, own.description = title, f"Keywords: {', '.join(words[:6])}." if words else ""
+            part_of_row[labels["row"].to_numpy()[part]] = number - 1
+            if own.keywords is not None:
+                own.keywords = list(words)
+        if whole.examples is not None:
+            given = np.concatenate([part_of_row[each.index[each["source"] == "given"]] for each in edited.frames()])
+            for number, own in enumerate([whole, *further]):
+                own.examples = int((given == number).sum())
+        titles = [each.name for each in (whole, *further)]
+        edited.edits.append(partial(_move_to_parts, old, np.array(titles, object), part_of_row))
+        return correction.save(f"Split {old!r} into {' and '.join(map(repr, titles))}.")
 
 
-def _parts(run: StoredRun, place: int, count: int) -> list[np.ndarray]:
-    """The largest first."""
-    members = np.flatnonzero(run.places() == place)
-    points = run.required_space().points[members]
-    if not 2 <= count <= len(np.unique(points[row_sample(len(points), 10_000)], axis=0)):
-        raise GclrError(
-            f"{run.names[place]!r} has {len(members):,} nodes, and cannot be split into {count} different parts."
-        )
-    _, nearest = tightest_kmeans(points, count, range(_RESTARTS))
+def _shares_of(run: EditedRun, places: Sequence[int]) -> np.ndarray:
+    """For each row, the probability that the run gave these classes together."""
+    is_among, shares = np.isin(run.summary.places_by_number, places), np.empty(len(run), np.float32)
+    rows = run.rows()
+    for first, batch in run.trace.batches("candidates", "probabilities"):
+        numbers, own = (matrix_of(batch, name) for name in ("candidates", "probabilities"))
+        shares[rows[first : first + len(batch)]] = (own * is_among[numbers]).sum(1).clip(max=1)
+    return shares
+
+
+def _add_up(names: Sequence[str], shares: np.ndarray, frame: pd.DataFrame) -> None:
+    surer = np.maximum(frame["confidence"], shares[frame.index])
+    frame["confidence"] = np.where(frame["label"].isin(names), surer, frame["confidence"])
+
+
+def _move_to_parts(old: str, titles: np.ndarray, part_of_row: np.ndarray, frame: pd.DataFrame) -> None:
+    parts = part_of_row[frame.index]
+    for column in {"label", "predicted_label"} & set(frame):
+        moves = (parts >= 0) & (frame[column] == old).to_numpy()
+        frame.loc[moves, column] = titles[parts[moves]]
+
+
+def _parts(run: EditedRun, members: np.ndarray, count: int, name: str) -> list[np.ndarray]:
+    """The largest first, each with a sample of it first."""
+    members = run.shuffled(members)
+    points = run.points(members[:_FITTED_NODES])
+    if not 2 <= count <= len(np.unique(points, axis=0)):
+        raise GclrError(f"{name!r} has {len(members):,} nodes, and cannot be split into {count} different parts.")
+    centres, _ = tightest_kmeans(points, count, range(_RESTARTS))
+    blocks = np.array_split(members, len(members) // _PLACED_AT_ONCE + 1)
+    nearest = np.concatenate([closeness(run.points(each), centres).argmax(1) for each in blocks])
     return sorted((members[nearest == at] for at in np.unique(nearest)), key=len, reverse=True)
 
 
-def _place(run: StoredRun, name: str | int) -> int:
+def _place(run: EditedRun, name: str | int) -> int:
     """By its name, whatever the case; else by its number."""
-    numbers = [str(each["number"]) for each in run.classes]
-    by_name = [(name, run.names), (spoken(name), list(map(spoken, run.names)))] if isinstance(name, str) else []
+    numbers = [str(each.number) for each in run.classes]
+    by_name = (
+        [(name, run.summary.names), (spoken(name), list(map(spoken, run.summary.names)))]
+        if isinstance(name, str)
+        else []
+    )
     for key, keys in (*by_name, (name, run.former_names), (str(name), numbers)):
         if key in keys:
             return keys.index(key)
-    (closest,) = difflib.get_close_matches(str(name), run.names, n=1, cutoff=0)
+    (closest,) = difflib.get_close_matches(str(name), run.summary.names, n=1, cutoff=0)
     raise GclrError(f"The run has no class {name!r}. The closest is {closest!r}.")
 
 
-def _free_name(run: StoredRun, name: str, own_places: Collection[int]) -> str:
+def _free_name(run: EditedRun, name: str, own_places: Collection[int]) -> str:
     if not (name := " ".join(name.split())):
         raise GclrError("A class needs a name.")
-    if any(spoken(each) == spoken(name) for place, each in enumerate(run.names) if place not in own_places):
+    if any(spoken(each) == spoken(name) for place, each in enumerate(run.summary.names) if place not in own_places):
         raise GclrError(f"The run has a class {name!r} already. To make them one, use gclr merge.")
     return name
 
 
-def _relabel(run: StoredRun, places: Sequence[int], name: str) -> None:
-    run.relabel({run.names[place]: name for place in places})
-    run.classes[places[0]]["name"] = name
+def _relabel(run: EditedRun, places: Sequence[int], name: str) -> None:
+    run.relabel({run.summary.names[place]: name for place in places})
+    run.classes[places[0]].name = name

@@ -1,18 +1,16 @@
 """`gclr cluster`: start, then ask and learn round by round, then name."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gclr.io.caches import open_store
 from gclr.io.progress import Progress
-from gclr.methods.gclr.finetune import fine_tune
-from gclr.pipeline.cluster_output import FILES, collect
+from gclr.pipeline.base_run import Finished
 from gclr.pipeline.cluster_run import ClusterRun
+from gclr.pipeline.cluster_summary import finish
 from gclr.pipeline.out import run_once
 from gclr.pipeline.workbench import open_workbench
-from gclr.run.folder import PICKS, RunFolder
-from gclr.run.result import Finished, Result
-from gclr.runtime.trials import results_of
+from gclr.run.result import Result
 from gclr.settings import ClusterSettings, load_settings
 
 
@@ -36,29 +34,17 @@ def cluster(
     that the caller can fix and, with `batch`, `AnswersNeeded` until the results are there.
     """
     chosen = load_settings(ClusterSettings, config, settings)
-    with open_workbench(graph, edges, chosen, address, cache, progress) as bench:
+    with open_workbench(graph, edges, chosen, address, cache, progress, out) as bench:
         run = ClusterRun(bench, chosen)
-
-        def compute(folder: RunFolder | None) -> Finished:
-            if folder:
-                bench.engines.copy_answers_to(work := folder.begin())
-                if run.model and not run.table:
-                    run.refinement.rounds.memory = open_store(work, PICKS)
-            refine(run)
-            return collect(run)
-
-        return run_once(bench, out, overwrite, run.fingerprint, FILES, compute)
+        return run_once(run, out, overwrite, partial(compute, run))
 
 
-def refine(run: ClusterRun) -> None:
-    bench, refinement = run.bench, run.refinement
+def compute(run: ClusterRun) -> Finished:
     if run.table and run.table.unknown_ids:
-        bench.progress.note(f"Ignored {run.table.unknown_ids:,} answers whose ids are not in the graph.")
-    bench.progress.note(run.plan())
-    while run.rounds_left:
-        run.ask()
-        if refinement.members:
-            course = refinement.course()
-            jobs = [(*course, member) for member in refinement.members]
-            with bench.progress.stage("fine-tune the ensemble"):
-                refinement.learn(results_of(bench.trainer.weights(fine_tune, jobs, [run.settings]), "Fine-tuning"))
+        run.progress.note(f"Ignored {run.table.unknown_ids:,} answers whose ids are not in the graph.")
+    run.progress.note(run.plan())
+    while run.refinement.rounds.left:
+        run.ask_a_round()
+        run.fine_tune()
+    labels = run.decide()
+    return finish(run, labels, *run.name(labels))

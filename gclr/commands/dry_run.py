@@ -22,6 +22,7 @@ from gclr.pipeline.sample_prompts import Calls, cluster_calls, label_calls, lear
 from gclr.pipeline.workbench import Workbench, open_workbench
 from gclr.report.forecast import EngineSize, Forecast, Step
 from gclr.settings import ClusterSettings, LabelSettings, LearnSettings, RunSettings, load_settings
+from gclr.stages.views import SAMPLE_NODES
 
 _COMMANDS: dict[str, Any] = {
     "cluster": (ClusterSettings, ClusterRun, cluster_calls),
@@ -30,8 +31,8 @@ _COMMANDS: dict[str, Any] = {
 }
 _CHARACTERS_PER_TOKEN = 4
 # Fitted to the peaks that benchmarks/scale.py measures, with room for Ray.
-_BASE_BYTES, _BYTES_PER_NODE, _BYTES_PER_EDGE = 2.1e9, 4900, 50
-_ENCODER_COLUMNS = 384
+_BASE_BYTES, _BYTES_PER_WORKER, _BYTES_PER_SAMPLED_NODE, _BYTES_PER_EDGE = 1.0e9, 0.8e9, 4900, 50
+_BYTES_PER_STEP_ROW, _STORED_PER_NODE, _STORED_PER_EDGE = 320, 3000, 32
 
 
 def dry_run(
@@ -64,7 +65,13 @@ def dry_run(
                 raise GclrError(f"Cannot use the model {run.model_spec.name}: {first_line(error)}") from error
         to_encode = len(bench.graph) if run.encoder_spec else 0
         return Forecast(
-            run.budget, steps, to_encode, _driver_bytes(bench, to_encode), psutil.virtual_memory().total, engines
+            run.budget,
+            steps,
+            to_encode,
+            _memory_bytes(bench, chosen),
+            psutil.virtual_memory().total,
+            engines,
+            _disk_bytes(bench),
         )
 
 
@@ -85,7 +92,16 @@ def _engine(spec: ModelSpec, steps: list[Step], settings: RunSettings) -> Engine
     return EngineSize(spec.name, weights, per_token * tokens, spec.shards if spec.on_gpu else 0, settings.max_replicas)
 
 
-def _driver_bytes(bench: Workbench, texts_to_encode: int) -> int:
-    graph = bench.graph
-    vectors = 4 * _ENCODER_COLUMNS * texts_to_encode + (0 if graph.embedding is None else graph.embedding.nbytes)
-    return int(_BASE_BYTES + _BYTES_PER_NODE * len(graph) + _BYTES_PER_EDGE * graph.edge_counts.kept + vectors)
+def _memory_bytes(bench: Workbench, settings: RunSettings) -> int:
+    """Of this machine, with Ray's own processes. A step over the links reads the whole of the last."""
+    nodes, links = len(bench.graph), bench.graph.edge_counts.kept
+    sampled = nodes if settings.reads_whole_graph else min(nodes, 2 * SAMPLE_NODES)
+    workers = min(psutil.cpu_count() or 1, len(bench.graph.sharding)) * bench.stages.is_large
+    held = _BYTES_PER_SAMPLED_NODE * sampled + _BYTES_PER_EDGE * links * settings.reads_whole_graph
+    return int(_BASE_BYTES + held + _BYTES_PER_WORKER * workers + _BYTES_PER_STEP_ROW * nodes * (links > 0))
+
+
+def _disk_bytes(bench: Workbench) -> int:
+    shards = bench.graph.nodes
+    own = shards.file(0).stat().st_size * len(bench.graph) / len(shards.sharding.nodes(0))
+    return int(2 * own + _STORED_PER_NODE * len(bench.graph) + _STORED_PER_EDGE * bench.graph.edge_counts.kept)

@@ -4,8 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy as np
 
 from gclr.errors import GclrError
 from gclr.io.progress import Progress
@@ -15,8 +14,7 @@ from gclr.methods.vgrl import PROMPT_TEMPLATES
 from gclr.methods.vgrl.descriptions import telling_words
 from gclr.pipeline.engines import Engines, cache_folder
 from gclr.report.explanation import Explanation, Neighbour, account
-from gclr.run.numbering import places_by_number
-from gclr.run.result import Run, codebook_of
+from gclr.run.result import Run
 from gclr.run.stored_run import StoredRun
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import ModelSettings, parse
@@ -47,10 +45,10 @@ def explain(
         progress.warn(f"--{'batch' if batch else 'endpoint'} has no effect without --reason.")
     if not (reason or model) or (explanation.reasoning and not model):
         return explanation
-    used = summary["llm"]["model"]
+    used = summary.llm.model
     if used is None and model is None:
         raise GclrError("This run used no model. Name one with --model to have it write its reasoning.")
-    chosen = {name: value for name, value in summary["settings"].items() if name in ModelSettings.model_fields} | {
+    chosen = {name: value for name, value in summary.settings.items() if name in ModelSettings.model_fields} | {
         "model": used and used["name"]
     }
     if not model and chosen.get("endpoint") and not endpoint:  # a folder may be anybody's, and must not decide that
@@ -65,7 +63,7 @@ def explain(
             raise GclrError("Reasoning needs a model, but the model is none.")
         prompt = Templates(PROMPT_TEMPLATES.parent).render(
             "explain",
-            about=summary["settings"]["about"],
+            about=summary.settings["about"],
             name=explanation.label or next(iter(explanation.candidates)),
             description=Document.excerpt(explanation.description, 2000),
             document=Document.excerpt(explanation.text, 2000),
@@ -79,23 +77,23 @@ def explain(
 
 
 def _recorded(run: StoredRun, node_id: str) -> Explanation:
-    summary, trace, assignments = run.summary, run.trace, run.stored
-    if (row := pc.index(trace["id"], node_id).as_py()) < 0:
-        raise GclrError(f"No node of this run has the id {node_id!r}. Its first is {trace['id'][0].as_py()!r}.")
-    node = trace.slice(row, 1).to_pylist()[0] | assignments.slice(row, 1).to_pylist()[0]
-    codebook, rows = codebook_of(summary), pa.array(node["neighbours"], pa.int64())
+    summary, (number,) = run.summary, run.nodes_with([node_id])
+    if number < 0:
+        first = run.assignments.take([0], "id")["id"][0].as_py()
+        raise GclrError(f"No node of this run has the id {node_id!r}. Its first is {first!r}.")
+    (node,) = run.records(np.array([number]), *run.trace.schema.names).to_pylist()
     candidates: dict[str, float] = defaultdict(float)  # merged classes add up
-    split_from = next((each.get("split_from", ()) for each in run.classes if each["name"] == node["label"]), ())
-    for number, share in zip(node["candidates"], node["probabilities"], strict=True):
-        candidates[node["label"] if number in split_from else codebook.names[places_by_number(summary)[number]]] += (
-            share
-        )
+    split_from = next((each.split_from for each in summary.classes if each.name == node["label"]), [])
+    for own, share in zip(node["candidates"], node["probabilities"], strict=True):
+        candidates[node["label"] if own in split_from else summary.names[summary.places_by_number[own]]] += share
     likeliest = node["label"] or next(iter(candidates))
-    description = next((each.description for each in codebook.classes if each.name == likeliest), "")
-    neighbours = [
-        Neighbour(each["id"], each["label"] or "no label", each["source"], text)
-        for each, text in zip(assignments.take(rows).to_pylist(), trace["text"].take(rows).to_pylist(), strict=True)
+    description = next((each.description for each in summary.classes if each.name == likeliest), "")
+    linked = np.array(node["neighbours"], int)
+    around = run.records(linked).to_pandas().fillna({"label": "no label"})
+    shown = around.sort_values("row").sort_values("source", key=lambda each: each == "graph", kind="stable")[
+        :_SHOWN_NEIGHBOURS
     ]
+    texts = run.trace.take(linked[shown.index], "text")["text"].to_pylist()
     own_stems = stems(" ".join(content_words(node["text"])))
     return Explanation(
         node_id=node_id,
@@ -106,8 +104,8 @@ def _recorded(run: StoredRun, node_id: str) -> Explanation:
         candidates=dict(candidates),
         description=description,
         words_in_text=[word for word in telling_words(description) if stems(word) <= own_stems],
-        neighbour_labels=dict(Counter(each.label for each in neighbours).most_common()),
-        neighbours=sorted(neighbours, key=lambda each: each.source == "graph")[:_SHOWN_NEIGHBOURS],
+        neighbour_labels=dict(Counter(around["label"]).most_common()),
+        neighbours=list(map(Neighbour, shown["id"], shown["label"], shown["source"], texts)),
         llm_label=node["llm_label"],
         reasoning=node["reasoning"],
         account=account(summary, node),

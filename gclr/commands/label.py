@@ -1,16 +1,16 @@
 """`gclr label`: ask about the most useful nodes, then let the graph model label them all."""
 
-import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gclr.io.progress import Progress
-from gclr.pipeline.label_output import FILES, collect
+from gclr.pipeline.base_run import Finished
 from gclr.pipeline.label_run import LabelRun
+from gclr.pipeline.label_summary import finish
 from gclr.pipeline.out import check_codebook_is_elsewhere, run_once
 from gclr.pipeline.workbench import open_workbench
-from gclr.run.folder import RunFolder
-from gclr.run.result import Finished, Result
+from gclr.run.result import Result
 from gclr.settings import LabelSettings, load_settings
 
 
@@ -33,16 +33,14 @@ def label(
     """
     chosen = load_settings(LabelSettings, config, settings)
     check_codebook_is_elsewhere(chosen.codebook, out)
-    with open_workbench(graph, edges, chosen, address, cache, progress) as bench:
+    with open_workbench(graph, edges, chosen, address, cache, progress, out) as bench:
         run = LabelRun(bench, chosen)
+        return run_once(run, out, overwrite, partial(compute, run))
 
-        def compute(folder: RunFolder | None) -> Finished:
-            for note in run.introduction():
-                bench.progress.note(note)
-            with tempfile.TemporaryDirectory(prefix="gclr-") as scratch:
-                # Named by the run, so that a straggler of a killed one cannot add to another's answers.
-                parts = folder.begin() / f"answers-{folder.fingerprint[:16]}" if folder else Path(scratch, "answers")
-                asking = run.ask(parts)
-            return collect(run, asking, run.decide(asking))
 
-        return run_once(bench, out, overwrite, run.fingerprint, FILES, compute)
+def compute(run: LabelRun) -> Finished:
+    for note in run.introduction():
+        run.progress.note(note)
+    while run.rounds.left:
+        run.ask_a_round()
+    return finish(run, run.decide())

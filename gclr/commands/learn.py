@@ -1,16 +1,17 @@
 """`gclr learn`: learn a codebook step by step, then label every node."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gclr.io.progress import Progress
-from gclr.pipeline.learn_output import FILES, collect
+from gclr.pipeline.base_run import Finished
 from gclr.pipeline.learn_run import LearnRun
+from gclr.pipeline.learn_summary import finish
 from gclr.pipeline.out import check_codebook_is_elsewhere, run_once
 from gclr.pipeline.workbench import open_workbench
 from gclr.report.learn_wording import step_line
-from gclr.run.folder import RunFolder
-from gclr.run.result import Finished, Result
+from gclr.run.result import Result
 from gclr.settings import LearnSettings, load_settings
 
 
@@ -33,27 +34,23 @@ def learn(
     """
     chosen = load_settings(LearnSettings, config, settings)
     check_codebook_is_elsewhere(chosen.codebook, out)
-    with open_workbench(graph, edges, chosen, address, cache, progress) as bench:
+    with open_workbench(graph, edges, chosen, address, cache, progress, out) as bench:
         run = LearnRun(bench, chosen)
+        return run_once(run, out, overwrite, partial(compute, run))
 
-        def compute(folder: RunFolder | None) -> Finished:
-            for note in _introduction(run):
-                bench.progress.note(note)
-            if folder and folder.is_resumed:
-                bench.progress.note("Resuming: the steps that were finished are replayed from their answers.")
-            if folder:
-                bench.engines.copy_answers_to(folder.begin())
-            with bench.progress.stage("learn the codebook"):
-                for step in run.learn():
-                    bench.progress.note(step_line(vars(step)))
-            return collect(run, run.label())
 
-        return run_once(bench, out, overwrite, run.fingerprint, FILES, compute)
+def compute(run: LearnRun) -> Finished:
+    for note in _introduction(run):
+        run.progress.note(note)
+    with run.progress.stage("learn the codebook"):
+        for step in run.learn():
+            run.progress.note(step_line(vars(step)))
+    return finish(run, run.decide())
 
 
 def _introduction(run: LearnRun) -> list[str]:
     split, prior = run.split, run.prior
-    held_out = f", and {len(split.held_out):,} held out to score with" if len(split.held_out) else ""
+    held_out = f", and {split.held_out:,} held out to score with" if split.held_out else ""
     counts = f"{len(split.fit):,} labels to fit, {len(split.validation):,} to validate"
     notes = [f"{len(split.names)} classes; {counts}{held_out}."]
     notes += [
@@ -64,6 +61,8 @@ def _introduction(run: LearnRun) -> list[str]:
         notes.append(f"No label matches these entries of the codebook: {', '.join(prior.unused)}.")
     if extra := prior.codebook.names[len(split.names) :]:
         notes.append(f"These classes have no example, so only the predictor can give them: {', '.join(extra)}.")
+    if run.is_resumed:
+        notes.append("Resuming: the steps that were finished are replayed from their answers.")
     if run.model_spec is None:
         return [*notes, "Plan: no model calls."]
     models = " and ".join(dict.fromkeys(spec.name for spec in (run.model_spec, run.optimizer_spec) if spec))

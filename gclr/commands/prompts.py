@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gclr.errors import GclrError
-from gclr.io.storage import locate
 from gclr.llm.chat import chat_message
 from gclr.llm.requests import Choose
 from gclr.llm.spec import ModelSpec
 from gclr.llm.tokens import PromptEncoder
 from gclr.llm.transcript import TRANSCRIPT, read_transcript
-from gclr.run.folder import read_summary
+from gclr.run.summary import read_summary
+from gclr.settings.locations import locate
 
 
 def sent_prompts(run: str | Path, subject: str | None) -> Iterator[str]:
     """The exchanges about a node's id, "cluster N" or "class NAME"; by default, about the first node asked."""
     folder = locate(run)
-    llm = read_summary(folder)["llm"]
+    llm = read_summary(folder).llm
     if not (folder / TRANSCRIPT).is_file():
         raise GclrError(f"{folder / TRANSCRIPT} is missing.")
     history = list(read_transcript(folder / TRANSCRIPT))
@@ -26,10 +26,10 @@ def sent_prompts(run: str | Path, subject: str | None) -> Iterator[str]:
     example = next((each for each in history if isinstance(each.request, Choose)), history[0]).subject
     chosen = [exchange for exchange in history if exchange.subject == (subject or example)]
     if not chosen:
-        is_sample = llm["answered"] > len({exchange.subject for exchange in history})
+        is_sample = llm.answered > len({exchange.subject for exchange in history})
         lacking = "A large run records only some prompts, and none" if is_sample else "The model was not asked"
         raise GclrError(f"{lacking} about {subject!r}. It was asked about {example!r}, for one.")
-    specs = [ModelSpec(**llm[role]) for role in ("model", "optimizer_model") if llm.get(role)]
+    specs = [ModelSpec(**each) for each in (llm.model, llm.optimizer_model) if each]
     encoders = {spec.name: PromptEncoder.of(spec) for spec in specs if not spec.is_hosted}
     for exchange in chosen:
         request, answer, encoder = exchange.request, exchange.answer, encoders.get(exchange.model)

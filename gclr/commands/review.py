@@ -3,6 +3,7 @@
 import difflib
 import re
 import zlib
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,14 @@ import pyarrow as pa
 from gclr.asking.classes import classes_named
 from gclr.errors import GclrError
 from gclr.io.progress import Progress
-from gclr.io.readers.columns import Column, rows_of, text_column
+from gclr.io.readers.columns import Column, text_column
 from gclr.io.readers.labels import label_column, trimmed_column
+from gclr.io.readers.pieces import read_columns
 from gclr.io.readers.reading import Reading
-from gclr.io.readers.tables import read_columns
 from gclr.io.spreadsheet import as_written, csv_bytes
 from gclr.io.storage import write_new_file
 from gclr.pipeline.correcting import correcting
-from gclr.run.result import Result, Run, codebook_of, id_dtype_of, with_ids_as
+from gclr.run.result import Result, Run, id_dtype_of, with_ids_as
 from gclr.run.stored_run import StoredRun
 from gclr.settings import ColumnSettings, parse, table_source
 
@@ -38,25 +39,25 @@ def review(run: Run, *, count: int = 50, out: str | Path | None = None, overwrit
     if count < 1:
         raise GclrError("The count must be 1 or more.")
     stored = StoredRun(run)
-    table, names, (candidates, _) = stored.assignments, np.array(stored.names, object), stored.candidates()
-    open_rows = np.flatnonzero(~table["source"].isin(("given", "person")))
-    rows = open_rows[np.argsort(table["confidence"].to_numpy()[open_rows], kind="stable")[:count]]
-    ids, guesses = (
-        table["id"].iloc[rows].tolist(),
-        np.where(stored.places() < 0, candidates[:, 0], stored.places())[rows],
-    )
+    doubtful = pd.DataFrame()
+    for frame in stored.frames():
+        open_rows = frame.loc[~frame["source"].isin(("given", "person")), ["id", "confidence"]]
+        doubtful = pd.concat([doubtful, open_rows]).sort_values("confidence", kind="stable")[:count]
+    rows = stored.records(stored.nodes_with(doubtful["id"].astype(str).tolist()), "text", "candidates").to_pylist()
+    names = [stored.summary.names[place] for place in stored.summary.places_by_number]
+    guesses = [row["label"] if row["label"] in names else names[row["candidates"][0]] for row in rows]
     sheet = pd.DataFrame(
         {
-            "id": ids,
+            "id": [row["id"] for row in rows],
             "label": "",
-            "guess": names[guesses],
-            "confidence": table["confidence"].to_numpy()[rows].round(2),
+            "guess": guesses,
+            "confidence": doubtful["confidence"].to_numpy().round(2),
             "runner_up": [
-                next((names[at] for at in own if at != guess), "")
-                for own, guess in zip(candidates[rows], guesses, strict=True)
+                next((names[at] for at in row["candidates"] if names[at] != guess), "")
+                for row, guess in zip(rows, guesses, strict=True)
             ],
-            "text": [" ".join(text.split()) for text in stored.texts(rows)],
-            "key": list(map(_key, rows, ids, stored.texts(rows))),
+            "text": [" ".join(row["text"].split()) for row in rows],
+            "key": [_key(row["row"], row["id"], row["text"]) for row in rows],
         }
     )
     if out is not None:
@@ -70,24 +71,34 @@ def correct(run: Run, answers: Any, *, encoding: str | None = None, progress: Pr
     `answers` is a file, a data frame, or a Series of labels by id.
     """
     answers, progress = table_source(answers), progress or Progress()
-    with correcting(run, progress, changes_classes=False) as (stored, save):
-        reading = Reading(parse(ColumnSettings, {"encoding": encoding}).encoding, progress.warn, stored.names)
+    with correcting(run, progress, changes_classes=False) as correction:
+        edited, names = correction.run, correction.run.summary.names
+        reading = Reading(parse(ColumnSettings, {"encoding": encoding}).encoding, progress.warn, names)
         sheet = read_columns(answers, "answers", _COLUMNS, reading)
         labels = label_column(sheet, "answers", reading)
         if not (said := [as_written(label) for label in labels if label]):
             raise GclrError(f"No row of {answers} has a label; fill in that column first.")
-        table, rows = stored.assignments, _rows(sheet.filter(pa.array(list(map(bool, labels)))), stored)
-        places = classes_named(said, codebook_of(stored.summary))
-        if (places < 0).any():
-            known = ", ".join(stored.names[:20])
+        meant = _meant(sheet.filter(pa.array(list(map(bool, labels)))), edited)
+        if ((places := classes_named(said, edited.summary.codebook)) < 0).any():
+            known = ", ".join(names[:20])
             raise GclrError(f"{answers} gives the label {said[places.argmin()]!r}, but the run's classes are: {known}.")
-        answered = pd.DataFrame({"row": rows, "place": places}).drop_duplicates()
-        if len(twice := answered["row"][answered["row"].duplicated()]):
-            raise GclrError(f"{answers} gives id {table['id'][twice.iloc[0]]!r} two labels.")
-        changed = int((stored.places()[answered["row"]] != answered["place"]).sum())
-        table.loc[answered["row"], "label"] = [stored.names[place] for place in answered["place"]]
-        table.loc[answered["row"], ["confidence", "source"]] = [1.0, "person"]
-        return save(f"A person labelled {len(answered):,} nodes, which changed {changed:,} of them.")
+        answered = meant.assign(label=[names[place] for place in places]).drop_duplicates().set_index("row")
+        if len(twice := answered["id"][answered.index.duplicated()]):
+            raise GclrError(f"{answers} gives id {twice.iloc[0]!r} two labels.")
+        changed = sum(_differing(answered["label"], frame) for frame in edited.frames())
+        edited.edits.append(partial(_take_as_certain, answered["label"]))
+        return correction.save(f"A person labelled {len(answered):,} nodes, which changed {changed:,} of them.")
+
+
+def _differing(labels: pd.Series, frame: pd.DataFrame) -> int:
+    rows = frame.index.intersection(labels.index)
+    return int((frame["label"][rows] != labels[rows]).sum())
+
+
+def _take_as_certain(labels: pd.Series, frame: pd.DataFrame) -> None:
+    rows = frame.index.intersection(labels.index)
+    frame.loc[rows, "label"] = labels[rows]
+    frame.loc[rows, ["confidence", "source"]] = [1.0, "person"]
 
 
 def _key(row: int, node_id: str, text: str) -> str:
@@ -99,30 +110,30 @@ def _checksum(text: str) -> str:
     return f"{zlib.crc32(text.encode()):x}"
 
 
-def _rows(sheet: pa.Table, run: StoredRun) -> list[int]:
+def _meant(sheet: pa.Table, run: StoredRun) -> pd.DataFrame:
+    """The run's `row` and `id` for each row of the sheet."""
     written = text_column(sheet, "id").fill_null("").to_pylist()
-    ids = run.stored["id"].cast(pa.large_string()).combine_chunks()
-    exact, unquoted = (
-        rows_of(pa.chunked_array([each], pa.large_string()), ids).to_pylist()
-        for each in (written, list(map(as_written, written)))
-    )
-    rows = [row if row >= 0 else other for row, other in zip(exact, unquoted, strict=True)]
-    keys, texts = (
-        trimmed_column(sheet, name) if name in sheet.column_names else [None] * len(sheet) for name in ("key", "text")
-    )
+    keys, texts = (trimmed_column(sheet, name) for name in ("key", "text"))
     marks = [re.fullmatch(r"node_([0-9]+)_([0-9a-f]+)_?([0-9a-f]*)", key or "") for key in keys]
-    for at, mark in enumerate(marks):
-        if mark and int(mark[1]) < len(ids) and _checksum(ids[int(mark[1])].as_py()) == mark[2]:
-            rows[at] = int(mark[1])
-    if -1 in rows:
-        raise GclrError(f"No node of this run has the id {written[rows.index(-1)]!r}.")
-    for node_id, mark, text, own in zip(written, marks, texts, run.texts(np.array(rows)), strict=True):
+    keyed = {at: mark for at, mark in enumerate(marks) if mark and int(mark[1]) < len(run)}
+    ids, of_keys = (
+        list(written),
+        run.assignments.take([int(mark[1]) for mark in keyed.values()], "id")["id"].to_pylist(),
+    )
+    for (at, key), node_id in zip(keyed.items(), of_keys, strict=True):
+        ids[at] = node_id if _checksum(node_id) == key[2] else ids[at]
+    nodes = run.nodes_like(ids)
+    nodes[nodes < 0] = run.nodes_like([as_written(ids[at]) for at in np.flatnonzero(nodes < 0)])
+    if (nodes < 0).any():
+        raise GclrError(f"No node of this run has the id {written[nodes.argmin()]!r}.")
+    records = run.records(nodes, "text")
+    for node_id, mark, text, own in zip(written, marks, texts, records["text"].to_pylist(), strict=True):
         if _checksum(own) != mark[3] if mark and mark[3] else text and not _are_alike(as_written(text), own):
             raise GclrError(
                 f"The sheet was made from other texts: in this run, id {node_id!r} is {' '.join(own.split())[:60]!r}. "
                 "To go by the ids alone, delete its columns key and text."
             )
-    return rows
+    return records.select(["row", "id"]).to_pandas()
 
 
 def _are_alike(text: str, opening: str) -> bool:

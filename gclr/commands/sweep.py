@@ -4,15 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from gclr.errors import GclrError
-from gclr.io.caches import content_key
 from gclr.io.progress import Progress
 from gclr.methods.sweeps.plan import SweepPlan
-from gclr.pipeline.cluster_trials import ClusterTrials
-from gclr.pipeline.learn_trials import LearnTrials
 from gclr.pipeline.out import prepare, run_folder
+from gclr.pipeline.sweep_host import SweepHost
 from gclr.pipeline.sweep_output import FILES, SweepResult, collect
 from gclr.pipeline.workbench import open_workbench
-from gclr.settings import ClusterSettings, ColumnSettings, LearnSettings, parse, read_yaml
+from gclr.settings import ColumnSettings, parse, read_yaml
 
 
 def sweep(
@@ -37,33 +35,26 @@ def sweep(
     if graph is None and plan.graph is None:
         raise GclrError(f"{file} names no graph; add `graph:` to it, or give --graph.")
     common = plan.settings | (read_yaml(config) if config else {}) | fixed
-    points, seeds = plan.points(fixed), list(dict.fromkeys(plan.seeds if seed is None else [seed]))
-    chosen = {(index, each): common | point | {"seed": each} for index, point in enumerate(points) for each in seeds}
-    if varied := [name for point in points for name in point if name in ColumnSettings.model_fields]:
-        raise GclrError(f"A sweep reads its graph once, so {varied[0]} cannot vary; move it to `settings`.")
-    kind = ClusterSettings if plan.command == "cluster" else LearnSettings
+    plan = plan.narrowed(fixed, seed)
+    kind, first = plan.settings_class, plan.probes()[0]
     of_the_graph = {*ColumnSettings.model_fields, "device", "codebook", "answers"} & set(kind.model_fields)
-    shared = parse(kind, {name: common[name] for name in common if name in of_the_graph})
-    with open_workbench(plan.graph if graph is None else graph, edges, shared, address, cache, progress) as bench:
-        trials = (ClusterTrials if plan.command == "cluster" else LearnTrials)(bench, chosen, plan.ranked_by)
-        fingerprint = content_key("sweep", bench.graph.digest(), [run.fingerprint for run in trials.runs.values()])
-        folder = run_folder(bench, out, overwrite, FILES, fingerprint)
-        with folder.claimed():
+    shared = parse(kind, {name: value for name, value in (first | common).items() if name in of_the_graph})
+    source = plan.graph if graph is None else graph
+    with open_workbench(source, edges, shared, address, cache, progress, out, is_shared=True) as bench:
+        host = SweepHost(bench, plan, common)
+        with (folder := run_folder(bench, out, overwrite, FILES, host.fingerprint)).claimed(bench.lock):
             prepare(folder, bench)
-            work = folder.begin()
-            bench.engines.copy_answers_to(work)
-            paths = {key: work / f"trial-{key[0]}-{key[1]}" for key in chosen}
-            waiting = [key for key, path in paths.items() if not path.exists()]
-            bench.progress.note(_plan(len(points), len(seeds), [trials.runs[key].most_calls for key in waiting]))
-            errors = trials.run({key: paths[key] for key in waiting})
-            scores, collapsed = trials.scores({key: path for key, path in paths.items() if key not in errors})
-            return collect(bench, folder, plan, common, points, trials.runs, scores, collapsed, errors)
+            host.resume(folder.begin())
+            bench.progress.note(_introduction(host))
+            host.search()
+            return collect(host, folder)
 
 
-def _plan(point_count: int, seed_count: int, calls_of_waiting: list[int]) -> str:
-    done, calls = point_count * seed_count - len(calls_of_waiting), sum(calls_of_waiting)
+def _introduction(host: SweepHost) -> str:
+    plan, done = host.plan, len(host.records)
+    calls = max(plan.trial_count - done, 0) * max(run.most_calls for run in host.probes)
     return (
-        f"Plan: {point_count:,} settings × {seed_count} seeds"
+        f"Plan: {'up to ' * plan.is_steered}{plan.trial_count // len(plan.seeds):,} settings × {len(plan.seeds)} seeds"
         + (f"; {done:,} trials are already done" if done else "")
         + (f"; at most {calls:,} calls, of which equal ones are made once." if calls else "; no model calls.")
     )

@@ -1,12 +1,12 @@
 """Each node's likeliest classes. With many classes, this takes the place of a nodes × classes matrix."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
 
-from gclr.views.linalg import row_blocks
+from gclr.io.shards import node_blocks
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Beliefs:
     def collect(cls, rows: Callable[[slice], np.ndarray], node_count: int, class_count: int, kept: int) -> "Beliefs":
         """`rows` gives the probabilities of all classes, for one block of nodes at a time."""
         beliefs = cls.empty(node_count, class_count, kept)
-        for block in row_blocks(node_count, class_count):
+        for block in node_blocks(node_count):
             beliefs.put(block, rows(block))
         return beliefs
 
@@ -35,6 +35,11 @@ class Beliefs:
     @classmethod
     def certain(cls, classes: np.ndarray, class_count: int) -> "Beliefs":
         return cls(classes[:, None].astype(np.int16), np.ones((len(classes), 1), np.float32), class_count)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Beliefs"]) -> "Beliefs":
+        columns = (np.concatenate([getattr(each, name) for each in parts]) for name in ("classes", "probabilities"))
+        return cls(next(columns), next(columns), parts[0].class_count)
 
     def __len__(self) -> int:
         return len(self.classes)
@@ -54,7 +59,7 @@ class Beliefs:
     def confidence(self) -> np.ndarray:
         return self.probabilities[:, 0]
 
-    def of_rows(self, nodes: np.ndarray) -> "Beliefs":
+    def of_rows(self, nodes: np.ndarray | slice) -> "Beliefs":
         return Beliefs(self.classes[nodes], self.probabilities[nodes], self.class_count)
 
     def put(self, nodes: np.ndarray | slice, rows: np.ndarray, first: np.ndarray | None = None) -> None:
@@ -63,15 +68,15 @@ class Beliefs:
         ranked = likeliest(merit, self.classes.shape[1])
         self.classes[nodes], self.probabilities[nodes] = ranked, np.take_along_axis(rows, ranked, axis=1)
 
-    def with_neighbours(self, adjacency: sp.csr_array, share: float) -> "Beliefs":
-        """Each node's probabilities mixed with the weighted mean of its neighbours', if it has any."""
+    def with_neighbours(self, adjacency: sp.csr_array, others: "Beliefs", share: float) -> "Beliefs":
+        """Each node's probabilities mixed with the weighted mean of its neighbours' among `others`, if it has any."""
         node_count, kept = self.classes.shape
-        starts = np.arange(0, self.classes.size + 1, kept)
-        own = sp.csr_array((self.probabilities.ravel(), self.classes.ravel(), starts), (node_count, self.class_count))
+        starts, shape = np.arange(0, others.classes.size + 1, kept), (len(others), self.class_count)
+        theirs = sp.csr_array((others.probabilities.ravel(), others.classes.ravel(), starts), shape)
 
         def mixed(block: slice) -> np.ndarray:
             links = adjacency[block]
-            degree, around = links.sum(1)[:, None], (links @ own).toarray()
+            degree, around = links.sum(1)[:, None], (links @ theirs).toarray()
             return np.where(degree > 0, (1 - share) * self[block] + share * around / degree.clip(1e-9), self[block])
 
         return Beliefs.collect(mixed, node_count, self.class_count, kept)

@@ -13,7 +13,7 @@ from gclr.evidence.regression import Regression, fit_regression
 from gclr.evidence.table import GIVEN, Evidence
 from gclr.settings.method import METHOD
 from gclr.views.linalg import row_sample
-from gclr.views.views import Views
+from gclr.views.views import ViewSource
 
 _CALIBRATION_CELLS, _PRIOR_ROWS = 200_000, 5000
 _MISTAKES_TO_DROP = 8
@@ -55,7 +55,7 @@ class Fit:
 
 
 def fit_classifier(
-    views: Views,
+    views: ViewSource,
     prior: Prior,
     evidence: Evidence,
     class_count: int,
@@ -93,9 +93,8 @@ def fit_classifier(
         prior_share = 0.0
     else:
         labelled = evidence.nodes[row_sample(len(evidence), _PRIOR_ROWS)]
-        met, everywhere = (
-            Beliefs.of(prior.probabilities(views, at)) for at in (labelled, row_sample(len(views), _PRIOR_ROWS))
-        )
+        first = np.arange(min(len(views), _PRIOR_ROWS))
+        met, everywhere = (Beliefs.of(prior.probabilities(views.take(nodes))) for nodes in (labelled, first))
         unseen = (counts == 0) * _avoided(met, everywhere, is_covering=bool(is_answer.any()))
         if not is_answer.any():
             one_sided = max(_picked_for_doubt(met, everywhere), float(unseen[everywhere.best].mean()))

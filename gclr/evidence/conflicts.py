@@ -5,16 +5,16 @@ from scipy.special import betaincinv
 
 from gclr.evidence.table import CHECK, Evidence
 from gclr.settings.method import METHOD
-from gclr.views.diffusion import most_similar
 from gclr.views.linalg import row_sample
-from gclr.views.views import Views
+from gclr.views.neighbours import Search
+from gclr.views.views import ViewSource
 
 _SEARCHED_FOR_TWINS = 20_000
 _SAME_VECTOR = 0.999
 _QUANTILE = 0.01
 
 
-def conflicts(views: Views, evidence: Evidence) -> tuple[float, float]:
+def conflicts(views: ViewSource, evidence: Evidence) -> tuple[float, float]:
     """Lower bounds on the rate of contradictions, as shares of what chance gives.
 
     The first is on identical texts and given labels, the second on near-identical texts.
@@ -27,12 +27,12 @@ def conflicts(views: Views, evidence: Evidence) -> tuple[float, float]:
         return min(float(betaincinv(count, len(differs) - count + 1, _QUANTILE)) / by_chance, 1) if count else 0
 
     checks = evidence.where(evidence.rounds == CHECK)
-    with_given = bound(checks.labels != evidence.given().column(len(views))[checks.nodes])
+    with_given = bound(checks.labels != evidence.given().labels_of(checks.nodes))
     answers = answers.where(row_sample(len(answers), _SEARCHED_FOR_TWINS))
     if len(answers) < 2:
         return with_given, 0.0
-    own = views.own.of_rows(answers.nodes)
-    first, second = np.unique(np.sort(most_similar(own.joined, own.joined, 2), axis=1), axis=0).T
+    own = views.take(answers.nodes).own
+    first, second = np.unique(np.sort(Search(own.joined).nearest(own.joined, 2), axis=1), axis=0).T
     cosines = np.min(
         [(view[first].astype(np.float32) * view[second]).sum(1) for view in (own.joined, *own.kinds.values())], 0
     )

@@ -7,14 +7,17 @@ The model is Gaussian-process regression on one-hot labels (Rasmussen and Willia
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from scipy.linalg import cho_factor, lapack
 from scipy.optimize import minimize
 
 from gclr.settings.method import METHOD
 from gclr.views.linalg import tensor
+
+if TYPE_CHECKING:
+    import torch
 
 Rows = dict[str, np.ndarray]  # by view: [rows, columns], at unit length
 
@@ -37,7 +40,7 @@ class Kernel:
     def variance(self) -> float:
         return self.constant + sum(self.view_weights.values())
 
-    def between(self, first: Rows, second: Rows) -> torch.Tensor:
+    def between(self, first: Rows, second: Rows) -> "torch.Tensor":
         total = tensor(np.full([len(next(iter(rows.values()))) for rows in (first, second)], self.constant, np.float32))
         for weight, likeness in zip(
             self.view_weights.values(), _by_view(self.view_weights, first, second), strict=True
@@ -84,7 +87,7 @@ def fit_kernel(rows: Rows, targets: np.ndarray, prior: np.ndarray, is_answer: np
     return Kernel(kept, constant, [METHOD.least_noise + each for each in (given_noise, answer_noise)], float(best[-1]))
 
 
-def _by_view(names: dict[str, float] | Rows, first: Rows, second: Rows) -> Iterator[torch.Tensor]:
+def _by_view(names: dict[str, float] | Rows, first: Rows, second: Rows) -> Iterator["torch.Tensor"]:
     for name in names:
         cosines = tensor(first[name]) @ tensor(second[name]).T
         yield cosines.sub_(1).mul_(METHOD.kernel_sharpness).exp_()

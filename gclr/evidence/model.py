@@ -1,6 +1,7 @@
 """The one model of `cluster`, `label`, `learn` and `assign`: fit it to the evidence, and apply it to any rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.stats import chisquare
@@ -10,15 +11,15 @@ from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.classifier import Classifier, Fit, fit_classifier
 from gclr.evidence.conflicts import conflicts
 from gclr.evidence.prior import ClusterPrior, EvenPrior, Prior, WordingPrior
-from gclr.evidence.regression import MOST_LANDMARKS
 from gclr.evidence.table import Evidence
 from gclr.evidence.trust import Findings, Predicted, Trust, chosen_trust, habit, judge
+from gclr.io.shards import node_blocks
 from gclr.settings.method import METHOD
 from gclr.views.hardware import on_cpu_if_out_of_memory, one_blas_thread
-from gclr.views.linalg import row_blocks, row_sample
-from gclr.views.views import LINK_VIEWS, GraphViews, Views
+from gclr.views.linalg import row_sample
+from gclr.views.views import LINK_VIEWS, Views, ViewSource
 
-_JUDGED_CELLS, _COMPARED_NODES = 2_000_000, 2000
+_JUDGED_CELLS, _JUDGED_ROWS, _COMPARED_NODES = 2_000_000, 20_000, 2000
 _LEAST_FAMILIARITY = 1e-3  # so that even a blank text has a likeliest class
 
 
@@ -36,9 +37,9 @@ class Model:
 
     @on_cpu_if_out_of_memory
     @one_blas_thread()
-    def probabilities(self, views: Views, nodes: np.ndarray | slice, by_all: np.ndarray | None = None) -> np.ndarray:
+    def probabilities(self, views: Views, by_all: np.ndarray | None = None) -> np.ndarray:
         """[nodes, classes]. `by_all` stands in for that classifier's probabilities."""
-        prior, rows = self.prior.probabilities(views, nodes), views.rows(nodes) if self.by_all or self.by_given else {}
+        prior, rows = self.prior.probabilities(views), views.rows() if self.by_all or self.by_given else {}
         mixed = unchecked = _hedged(prior, METHOD.unchecked_errors)
         if self.by_given and self.weight < 1:
             mixed = self.by_given.beside(self.by_given.probabilities(rows, prior), unchecked)
@@ -49,11 +50,11 @@ class Model:
             by_all = self.by_all.probabilities(rows, prior) if by_all is None else by_all
             by_all = _hedged(by_all, min(self.by_all.slips, METHOD.most_slips_as_errors))
             mixed = self.weight * self.by_all.beside(by_all, unchecked) + (1 - self.weight) * mixed
-        return _hedged(mixed, 1 - self.ceiling * views.familiarity[nodes, None].clip(_LEAST_FAMILIARITY))
+        return _hedged(mixed, 1 - self.ceiling * views.familiarity[:, None].clip(_LEAST_FAMILIARITY))
 
-    def leans_on_links(self, views: Views) -> bool:
+    def leans_on_links(self, link_weight: float) -> bool:
         """Whether the links agree with the text or, failing that, predict the given labels better than it."""
-        return views.link_weight >= 0.5 or sum(self.view_shares().get(name, 0) for name in LINK_VIEWS) > 0.5
+        return link_weight >= 0.5 or sum(self.view_shares().get(name, 0) for name in LINK_VIEWS) > 0.5
 
     def view_shares(self) -> dict[str, float]:
         """How much each view is worth to the classifier that has the most say; empty if that is the prior."""
@@ -61,11 +62,11 @@ class Model:
         weights = leading.regression.kernel.view_weights if leading else {}
         return {name: round(weight / sum(weights.values()), 3) for name, weight in weights.items()}
 
-    def beliefs(self, views: Views, kept: int, nodes: np.ndarray | None = None) -> Beliefs:
-        """The `kept` likeliest classes of these nodes, or of all."""
-        beliefs = Beliefs.empty(len(views) if nodes is None else len(nodes), self.class_count, kept)
-        for rows in row_blocks(len(beliefs), max(self.class_count, MOST_LANDMARKS)):
-            beliefs.put(rows, self.probabilities(views, rows if nodes is None else nodes[rows]))
+    def beliefs(self, views: Views, kept: int) -> Beliefs:
+        """The `kept` likeliest classes."""
+        beliefs = Beliefs.empty(len(views), self.class_count, kept)
+        for rows in node_blocks(len(views)):
+            beliefs.put(rows, self.probabilities(views.take(rows)))
         return beliefs
 
 
@@ -78,31 +79,38 @@ class Fitted:
     trust: Trust
     of_all: Fit | None = None  # its first rows are the answers
 
-    def held_out(self, views: Views, rows: slice) -> np.ndarray:
-        """The probabilities of some answered nodes, each as predicted without its own answer."""
-        assert self.of_all is not None
-        nodes = self.evidence.answered().nodes[rows]
-        by_all = self.of_all.held_out(rows, self.model.prior.probabilities(views, nodes))
-        return self.model.probabilities(views, nodes, by_all)
+    @cached_property
+    def answers(self) -> Evidence:
+        return self.evidence.answered()
 
-    def decide(self, views: GraphViews, kept: int) -> Beliefs:
-        """Every node's likeliest classes, with its own answer or given label weighed in."""
-        model, answers, given = self.model, self.evidence.answered(), self.evidence.given()
-        beliefs = model.beliefs(views, kept)
-        for rows in row_blocks(len(answers), max(model.class_count, MOST_LANDMARKS)):
-            self.weigh_in(beliefs, answers.nodes[rows], answers.labels[rows], self.held_out(views, rows))
-        for rows in row_blocks(len(given), model.class_count):
-            beliefs.put(given.nodes[rows], Beliefs.certain(given.labels[rows], model.class_count)[:])
-        copies, originals = _copies(views, np.concatenate([given.nodes, answers.nodes]))
-        beliefs.classes[copies], beliefs.probabilities[copies] = (
-            beliefs.classes[originals],
-            beliefs.probabilities[originals],
-        )
+    @cached_property
+    def settled(self) -> Evidence:
+        """The rows that decide their own nodes: the given labels, then the answers."""
+        return self.evidence.given().then(self.answers)
+
+    def held_out(self, views: Views, rows: np.ndarray) -> np.ndarray:
+        """The probabilities for these rows of the answers, each as predicted without it. `views` are their nodes'."""
+        assert self.of_all is not None
+        return self.model.probabilities(views, self.of_all.held_out(rows, self.model.prior.probabilities(views)))
+
+    def decide(self, views: Views, rows: np.ndarray, kept: int) -> Beliefs:
+        """The likeliest classes of some nodes, each with its row of `settled` weighed in, unless that is -1."""
+        beliefs, given_count = self.model.beliefs(views, kept), len(self.settled) - len(self.answers)
+        for block in node_blocks(len(views)):
+            if len(nodes := block.start + np.flatnonzero(rows[block] >= given_count)):
+                answers = rows[nodes] - given_count
+                self.weigh_in(beliefs, nodes, self.answers.labels[answers], self.held_out(views.take(nodes), answers))
+            nodes = block.start + np.flatnonzero((rows[block] >= 0) & (rows[block] < given_count))
+            beliefs.put(nodes, Beliefs.certain(self.settled.labels[rows[nodes]], beliefs.class_count)[:])
         return beliefs
+
+    @cached_property
+    def _said(self) -> np.ndarray:
+        return np.bincount(self.answers.labels, minlength=self.model.class_count)
 
     def weigh_in(self, beliefs: Beliefs, nodes: np.ndarray, labels: np.ndarray, predicted: np.ndarray) -> None:
         """Bayes' rule. An answer that stands comes first even if it is not the likeliest, with a low confidence."""
-        said = np.bincount(self.evidence.answered().labels, minlength=beliefs.class_count)
+        said = self._said
         by_chance = self.trust.slips * said[labels, None] / said.sum()
         posterior = predicted * ((1 - self.trust.slips) * Beliefs.certain(labels, len(said))[:] + by_chance) + 1e-12
         posterior = _hedged(posterior / posterior.sum(1, keepdims=True), METHOD.steady_errors * (1 - self.trust.slips))
@@ -112,7 +120,7 @@ class Fitted:
 @on_cpu_if_out_of_memory
 @one_blas_thread()
 def fit(
-    views: Views,
+    views: ViewSource,
     prior: Prior,
     evidence: Evidence,
     class_count: int,
@@ -134,13 +142,14 @@ def fit(
             replace(model, weight=set_trust), evidence, chosen_trust(set_trust, of_all.classifier.slips), of_all
         )
 
-    def predicted(fit: Fit, part: Evidence, first_row: int = 0) -> Predicted:
-        rows = row_sample(len(part), _JUDGED_CELLS // class_count)
-        return Predicted.of(
-            part.labels[rows], fit.held_out(first_row + rows, prior.probabilities(views, part.nodes[rows]))
-        )
+    judged = min(_JUDGED_CELLS // class_count, _JUDGED_ROWS)
 
-    rounds = answers.rounds[row_sample(len(answers), _JUDGED_CELLS // class_count)]
+    def predicted(fit: Fit, part: Evidence, first_row: int = 0) -> Predicted:
+        rows = row_sample(len(part), judged)
+        by_prior = prior.probabilities(views.take(part.nodes[rows]))
+        return Predicted.of(part.labels[rows], fit.held_out(first_row + rows, by_prior))
+
+    rounds = answers.rounds[row_sample(len(answers), judged)]
     found = Findings(
         class_count,
         predicted(of_all, answers),
@@ -166,14 +175,14 @@ def _hedged(probabilities: np.ndarray, doubt: float | np.ndarray) -> np.ndarray:
     return (1 - doubt) * probabilities + doubt / probabilities.shape[1]
 
 
-def _corroboration(views: Views, model: Model) -> float:
+def _corroboration(views: ViewSource, model: Model) -> float:
     """By the classes' wording if they have any, else by what the answers taught."""
     if isinstance(model.prior, WordingPrior):
         return model.prior.corroboration
     if isinstance(model.prior, EvenPrior) or not views.link_weight:
         return 0.0
-    nodes = row_sample(len(views), _COMPARED_NODES)
-    return corroboration(model.beliefs(views, 1, nodes).best, model.prior.probabilities(views, nodes).argmax(1))
+    sample = views.take(np.arange(min(len(views), _COMPARED_NODES)))
+    return corroboration(model.beliefs(sample, 1).best, model.prior.probabilities(sample).argmax(1))
 
 
 def _frequencies(labels: np.ndarray, class_count: int) -> np.ndarray | None:
@@ -182,14 +191,3 @@ def _frequencies(labels: np.ndarray, class_count: int) -> np.ndarray | None:
     if chisquare(counts).pvalue > 1e-4 or (class_count > 2 and counts.max() == len(labels)):
         return None
     return (counts / len(labels)).astype(np.float32)
-
-
-def _copies(views: GraphViews, labelled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The other nodes that nothing tells from a labelled one, and that one."""
-    is_alone = views.features.any(1) & ((np.diff(views.links.indptr) == 0) | (not views.over_links))
-    originals, hashes = labelled[is_alone[labelled]], views.own.text_hashes
-    known, first = np.unique(hashes[originals], return_index=True)
-    copies = np.setdiff1d(np.flatnonzero(is_alone & np.isin(hashes, known)), labelled)
-    originals = originals[first[np.searchsorted(known, hashes[copies])]]
-    same = np.isclose(views.features[copies], views.features[originals], atol=1e-4).all(1)
-    return copies[same], originals[same]

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
-from sklearn.linear_model import Ridge
 
 from gclr.evidence.agreement import corroboration
 from gclr.settings.method import METHOD
@@ -20,8 +19,8 @@ _MOST_MATCHED_CLASSES = 30  # more are slow to cluster, and never match their cl
 class ClusterPrior:
     centres: np.ndarray
 
-    def probabilities(self, views: Views, nodes: np.ndarray | slice) -> np.ndarray:
-        points = views.coarse(self.centres.shape[1], nodes)
+    def probabilities(self, views: Views) -> np.ndarray:
+        points = views.coarse(self.centres.shape[1])
         return softmax(METHOD.cluster_sharpness * closeness(points, self.centres), axis=1)
 
 
@@ -37,11 +36,14 @@ class WordingPrior:
 
     @classmethod
     def fit(cls, views: GraphViews, sample: np.ndarray, seed: int) -> "WordingPrior":
-        assert views.likeness is not None
-        likeness = views.likeness[sample]
+        from sklearn.linear_model import Ridge
+
+        fitted = views.take(sample)
+        assert fitted.likeness is not None
+        likeness = fitted.likeness.scores()
         penalty = METHOD.wording_ridge * len(sample) / np.sqrt(likeness.shape[1])  # more classes need more directions
-        ridge = Ridge(penalty).fit(views.diffused[sample], likeness)
-        predicted = ridge.predict(views.diffused[sample])
+        ridge = Ridge(penalty).fit(fitted.diffused, likeness)
+        predicted = ridge.predict(fitted.diffused)
         scale = spread(predicted / spread(predicted) + METHOD.own_wording_weight * likeness)
         coefficients, intercepts = (
             each / np.float32(scale * spread(predicted)) for each in (ridge.coef_.T, ridge.intercept_)
@@ -50,17 +52,17 @@ class WordingPrior:
         if class_count > min(_MOST_MATCHED_CLASSES, len(sample) // 2):
             return prior
         # Where the graph's own clusters mostly are the classes, they draw the borders better than names do.
-        centres, by_wording = find_centres(views, class_count, seed), prior.probabilities(views, sample)
-        clusters = ClusterPrior(centres).probabilities(views, sample).argmax(1)
+        centres, by_wording = find_centres(views, class_count, seed), prior.probabilities(fitted)
+        clusters = ClusterPrior(centres).probabilities(fitted).argmax(1)
         _, matched = linear_sum_assignment(by_wording.T @ np.eye(class_count)[clusters], maximize=True)
         agreed = corroboration(matched[by_wording.argmax(1)], clusters)
         return replace(prior, clusters=ClusterPrior(centres[matched]), corroboration=agreed)
 
-    def probabilities(self, views: Views, nodes: np.ndarray | slice) -> np.ndarray:
+    def probabilities(self, views: Views) -> np.ndarray:
         assert views.likeness is not None
-        scores = views.diffused[nodes] @ self.coefficients + self.intercepts + self.own_weight * views.likeness[nodes]
+        scores = views.diffused @ self.coefficients + self.intercepts + self.own_weight * views.likeness.scores()
         if self.clusters is not None:
-            scores += METHOD.cluster_say * self.corroboration * self.clusters.probabilities(views, nodes)
+            scores += METHOD.cluster_say * self.corroboration * self.clusters.probabilities(views)
         return softmax(METHOD.wording_sharpness * scores, axis=1)
 
 
@@ -68,8 +70,8 @@ class WordingPrior:
 class EvenPrior:
     class_count: int
 
-    def probabilities(self, views: Views, nodes: np.ndarray | slice) -> np.ndarray:
-        return np.full((len(views.familiarity[nodes]), self.class_count), 1 / self.class_count, np.float32)
+    def probabilities(self, views: Views) -> np.ndarray:
+        return np.full((len(views), self.class_count), 1 / self.class_count, np.float32)
 
 
 Prior = WordingPrior | ClusterPrior | EvenPrior

@@ -1,20 +1,21 @@
 """The posterior mean of the Gaussian process, and each row's prediction from all the other rows."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.kernel import Kernel, Rows, fit_kernel
 from gclr.evidence.prior import Prior
 from gclr.evidence.table import GIVEN, Evidence
-from gclr.views.linalg import row_blocks, tensor
-from gclr.views.views import Views
+from gclr.views.linalg import tensor
+from gclr.views.views import Views, ViewSource
 
 MOST_LANDMARKS = 2500
-_KERNEL_ROWS = 500
+_KERNEL_ROWS, _ROWS_PER_TASK = 500, 8192
 _JITTER = 1e-3
 _KEPT_SCORES = 16
 
@@ -32,53 +33,82 @@ class Regression:
 
 
 def fit_regression(
-    views: Views, prior: Prior, evidence: Evidence, class_count: int, most_landmarks: int = MOST_LANDMARKS
+    views: ViewSource, prior: Prior, evidence: Evidence, class_count: int, most_landmarks: int = MOST_LANDMARKS
 ) -> tuple[Regression, Beliefs]:
     """Also returns each row's leave-one-out scores.
 
     Up to `most_landmarks` rows it is exact. Beyond, every row still counts, through its likeness to the landmarks
-    (the FITC approximation of Snelson and Ghahramani, 2006).
+    (the FITC approximation of Snelson and Ghahramani, 2006). That takes only sums, which are made beside the shards.
     """
-    is_answer = evidence.rounds != GIVEN
+    import torch
 
-    def targets(rows: np.ndarray | slice) -> np.ndarray:
-        return Beliefs.certain(evidence.labels[rows], class_count)[:]
-
-    rows = varied_rows(is_answer, _KERNEL_ROWS)
-    nodes = evidence.nodes[rows]
-    kernel = fit_kernel(views.rows(nodes), targets(rows), prior.probabilities(views, nodes), is_answer[rows])
-    nodes = evidence.nodes[varied_rows(evidence.labels, most_landmarks)]
-    landmarks = {name: view for name, view in views.rows(nodes).items() if name in kernel.view_weights}
+    some = evidence.where(varied_rows(evidence.rounds != GIVEN, _KERNEL_ROWS))
+    seen, targets = views.take(some.nodes), Beliefs.certain(some.labels, class_count)[:]
+    kernel = fit_kernel(seen.rows(), targets, prior.probabilities(seen), some.rounds != GIVEN)
+    seen = views.take(evidence.nodes[varied_rows(evidence.labels, most_landmarks)])
+    landmarks = {name: view for name, view in seen.rows().items() if name in kernel.view_weights}
     among = kernel.between(landmarks, landmarks).double()
     among.diagonal().add_(_JITTER)
     identity = torch.eye(len(among), dtype=among.dtype, device=among.device)
     whitening = torch.linalg.solve_triangular(torch.linalg.cholesky(among), identity, upper=False).T.float()
+    ridge = _Ridge(kernel, prior, landmarks, whitening.numpy(force=True), class_count)
 
-    def block(rows: slice) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """As a ridge regression: its inputs, its targets, and each row's precision."""
-        nodes = evidence.nodes[rows]
-        inputs = kernel.between(views.rows(nodes), landmarks) @ whitening
-        noise = tensor(np.array(kernel.noise, np.float32)[is_answer[rows].astype(int)])
-        missed = (kernel.variance - inputs.square().sum(1)).clamp(min=0)
-        residuals = targets(rows) - _mean(kernel, prior.probabilities(views, nodes))
-        return inputs, tensor(residuals), (1 / (noise + missed))[:, None]
-
-    blocks = row_blocks(len(evidence), max(len(among), class_count))
+    # By node, so that a task reads few shards.
+    groups = np.array_split(np.argsort(evidence.nodes, kind="stable"), -(-len(evidence) // _ROWS_PER_TASK))
+    tasks = [(evidence.nodes[rows], evidence.where(rows)) for rows in groups]
     gram, moments = identity.clone(), identity.new_zeros(len(among), class_count)
-    for each in blocks:
-        inputs, residuals, precision = last = block(each)
-        gram += (precision * inputs).T @ inputs
-        moments += inputs.T @ (precision * residuals)
+    for _, (own_gram, own_moments) in views.map(ridge.sums, tasks):
+        gram += tensor(own_gram)
+        moments += tensor(own_moments)
     factor = torch.linalg.cholesky(gram)
-    weights, single = torch.cholesky_solve(moments, factor).float(), factor.float()
-
+    weights = torch.cholesky_solve(moments, factor).float()
     held_out = Beliefs.empty(len(evidence), class_count, _KEPT_SCORES)
-    for each in blocks:
-        inputs, residuals, precision = last if each == blocks[-1] else block(each)
-        leverage = precision * torch.linalg.solve_triangular(single, inputs.T, upper=False).square().sum(0)[:, None]
-        errors = (residuals - inputs @ weights) / (1 - leverage).clamp(min=1e-4)
-        held_out.put(each, targets(each) - errors.numpy(force=True))
+    leave_one_out = partial(ridge.held_out, weights.numpy(force=True), factor.float().numpy(force=True))
+    for place, scores in views.map(leave_one_out, tasks):
+        held_out.classes[groups[place]], held_out.probabilities[groups[place]] = scores.classes, scores.probabilities
     return Regression(kernel, landmarks, (whitening @ weights).numpy(force=True)), held_out
+
+
+@dataclass
+class _Ridge:
+    """The process as a ridge regression on each row's whitened likeness to the landmarks."""
+
+    kernel: Kernel
+    prior: Prior
+    landmarks: Rows
+    whitening: np.ndarray
+    class_count: int
+    _last: tuple[Evidence, Any] | None = None  # few rows are one task, which need not be computed twice
+
+    def sums(self, views: Views, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+        inputs, residuals, precision = self._rows(views, evidence)
+        return ((precision * inputs).T @ inputs).numpy(force=True), (inputs.T @ (precision * residuals)).numpy(
+            force=True
+        )
+
+    def held_out(self, weights: np.ndarray, factor: np.ndarray, views: Views, evidence: Evidence) -> Beliefs:
+        import torch
+
+        inputs, residuals, precision = self._rows(views, evidence)
+        spread = torch.linalg.solve_triangular(tensor(factor), inputs.T, upper=False).square().sum(0)[:, None]
+        errors = (residuals - inputs @ tensor(weights)) / (1 - precision * spread).clamp(min=1e-4)
+        scores = Beliefs.empty(len(evidence), self.class_count, _KEPT_SCORES)
+        scores.put(slice(None), Beliefs.certain(evidence.labels, self.class_count)[:] - errors.numpy(force=True))
+        return scores
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_last": None}
+
+    def _rows(self, views: Views, evidence: Evidence) -> Any:
+        """Their inputs, their targets, and the precision of each."""
+        if self._last is None or self._last[0] is not evidence:
+            inputs = self.kernel.between(views.rows(), self.landmarks) @ tensor(self.whitening)
+            noise = tensor(np.array(self.kernel.noise, np.float32)[(evidence.rounds != GIVEN).astype(int)])
+            missed = (self.kernel.variance - inputs.square().sum(1)).clamp(min=0)
+            expected = _mean(self.kernel, self.prior.probabilities(views))
+            residuals = Beliefs.certain(evidence.labels, self.class_count)[:] - expected
+            self._last = evidence, (inputs, tensor(residuals), (1 / (noise + missed))[:, None])
+        return self._last[1]
 
 
 def _mean(kernel: Kernel, prior: np.ndarray) -> np.ndarray:

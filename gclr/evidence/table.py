@@ -1,8 +1,11 @@
 """The evidence: one row for each thing that was said about a node, whoever said it."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
+
+from gclr.io.arrays import places_in
 
 NO_ANSWER = -1
 GIVEN = 0  # the round of a given label
@@ -29,8 +32,8 @@ class Evidence:
         pairs: np.ndarray | None = None,
     ) -> "Evidence":
         confidence = np.full(len(nodes), np.nan) if confidence is None else confidence
-        pairs = np.full((len(nodes), 2), NO_ANSWER) if pairs is None else pairs
-        return cls(nodes, labels, np.full(len(nodes), round_number), confidence, pairs)
+        pairs = np.full((len(nodes), 2), NO_ANSWER, np.int32) if pairs is None else pairs
+        return cls(nodes, labels, np.full(len(nodes), round_number, np.int8), confidence, pairs)
 
     @classmethod
     def none(cls) -> "Evidence":
@@ -54,11 +57,22 @@ class Evidence:
     def answered(self) -> "Evidence":
         return self.where((self.rounds > GIVEN) & (self.labels != NO_ANSWER))
 
-    def column(self, node_count: int) -> np.ndarray:
-        """The label of every node, or NO_ANSWER."""
-        labels = np.full(node_count, NO_ANSWER)
-        labels[self.nodes] = self.labels
-        return labels
+    def rows_of(self, nodes: np.ndarray) -> np.ndarray:
+        """The first row about each node, or -1."""
+        known, rows = self._by_node
+        places = places_in(known, nodes)
+        return np.where(places < 0, -1, rows[places]) if len(self) else places
+
+    def labels_of(self, nodes: np.ndarray) -> np.ndarray:
+        return self.values_of(self.labels, nodes, NO_ANSWER)
+
+    def values_of(self, column: np.ndarray, nodes: np.ndarray, missing: float) -> np.ndarray:
+        rows = self.rows_of(nodes)
+        return np.where(rows < 0, missing, column[rows]) if len(self) else np.full(len(nodes), missing)
+
+    @cached_property
+    def _by_node(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.unique(self.nodes, return_index=True)
 
     @property
     def samples(self) -> np.ndarray:

@@ -3,23 +3,17 @@
 import hashlib
 import itertools
 import json
-import shutil
 import sqlite3
-import tempfile
-import uuid
-import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 from gclr.errors import GclrError
-from gclr.io.storage import BucketPath, Location, files_in, parquet_bytes, read_part, write_whole
+from gclr.io.part_store import PartStore
+from gclr.settings.locations import Location
 
 _KEYS_PER_QUERY = 500
-_DOWNLOADS_AT_ONCE = 32
 
 
 def content_key(*parts: Any) -> str:
@@ -34,8 +28,8 @@ class Cache(Protocol):
 
 
 def open_store(folder: Location, name: str) -> Cache:
-    """Any process of this machine can use the store, once it is sent there."""
-    return Store(folder / f"{name}.sqlite") if isinstance(folder, Path) else BucketStore(folder / name)
+    """Any process of this machine can use the store, once it is sent there; in a bucket, any of any machine."""
+    return Store(folder / f"{name}.sqlite") if isinstance(folder, Path) else PartStore(folder / name)
 
 
 class Store:
@@ -74,37 +68,15 @@ class Store:
             raise GclrError(f"Cannot use the cache {self._path}: {error}. Choose another with --cache.") from error
 
 
-class BucketStore:
-    """Each `put` adds a file that is never changed, so jobs need no lock. Look-ups go to a local copy of them all."""
-
-    def __init__(self, folder: BucketPath) -> None:
-        self._folder = folder
-
-    @cached_property
-    def _copy(self) -> Store:
-        scratch = tempfile.mkdtemp(prefix="gclr-")
-        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
-        copy, files = Store(Path(scratch, "copy.sqlite")), files_in(self._folder, ".parquet")
-        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as threads:
-            for first in range(0, len(files), _DOWNLOADS_AT_ONCE):
-                found = threads.map(_entries_of, files[first : first + _DOWNLOADS_AT_ONCE])
-                copy.put({key: value for entries in found for key, value in entries.items()})
-        return copy
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Other processes share this one's copy."""
-        return {"_folder": self._folder, "_copy": self._copy}
+class VectorStore(PartStore):
+    """Vectors that gclr 0.4 and earlier kept in a database move to parts as they are used."""
 
     def get(self, keys: Iterable[str]) -> dict[str, bytes]:
-        return self._copy.get(keys)
-
-    def put(self, entries: Mapping[str, bytes]) -> None:
-        import pyarrow as pa
-
-        if entries:
-            table = pa.table({"key": list(entries), "value": list(entries.values())})
-            write_whole(self._folder / f"{uuid.uuid4().hex}.parquet", parquet_bytes(table))
-            self._copy.put(entries)
+        found = super().get(keys := list(keys))
+        if isinstance(self.folder, Path):
+            self.put(older := Store(self.folder.with_suffix(".sqlite")).get(key for key in keys if key not in found))
+            found |= older
+        return found
 
 
 class Mirrored:
@@ -126,7 +98,3 @@ class Mirrored:
         if self.own is not None:
             self.own.put(entries)
         self.shared.put(entries)
-
-
-def _entries_of(file: Location) -> dict[str, bytes]:
-    return dict(zip(*part.to_pydict().values(), strict=True)) if (part := read_part(file)) else {}

@@ -1,13 +1,15 @@
-"""The graph that every command works on."""
+"""The graph that every command works on: a manifest of shards."""
 
-import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
 
-from gclr.io.texts import Texts
+from gclr.io.arrays import array, sparse
+from gclr.io.shards import Sharding, Shards, node_blocks
+
+Nodes = Sequence[int] | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -23,28 +25,67 @@ class EdgeCounts:
 
 @dataclass(frozen=True)
 class Graph:
-    """Nodes are numbered by their row. `adjacency` is symmetric, with an empty diagonal and a mean weight of 1."""
+    """Nodes are numbered in the order of a hash of their content. So the order of the input's rows cannot matter, and
+    any run of numbers, such as the first thousand, is a random sample.
 
-    ids: list[str]
-    text: Texts
-    adjacency: sp.csr_array
+    `nodes` has `id`, `text`, the input's `row`, `label` and `split` (places among the names, or -1), `has_text`,
+    `text_hash`, `content` (a longer hash, of the embedding too) and perhaps `embedding`.
+    `links` has `neighbours` with their weights: symmetric, and without self-loops.
+    """
+
+    nodes: Shards
+    links: Shards
+    digest: str  # of the content, whatever files it came in
     edge_counts: EdgeCounts
-    given_labels: list[str | None] | None = None
-    embedding: np.ndarray | None = None
-    given_splits: list[str | None] | None = None
+    mean_weight: float = 1.0
+    label_names: Sequence[str] = ()
+    split_names: Sequence[str] = ()
+    embedding_width: int = 0
     id_dtype: str | None = None  # of a caller's whole numbers, in which results give the ids back
+    outsiders: int = 0  # nodes of a stored run, which links may lead to; they are numbered after these
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return self.sharding.node_count
 
-    def texts(self, nodes: Sequence[int] | np.ndarray | None = None) -> list[str]:
-        return list(self.text if nodes is None else self.text.of(nodes))
+    @property
+    def sharding(self) -> Sharding:
+        return self.nodes.sharding
 
-    def nodes_with_text(self) -> np.ndarray:
-        return self.text.filled()
+    def first(self, count: int) -> np.ndarray:
+        return np.arange(min(count, len(self)))
 
-    def neighbours(self, node: int) -> np.ndarray:
-        return self.adjacency.indices[self.adjacency.indptr[node] : self.adjacency.indptr[node + 1]]
+    def column(self, name: str, nodes: Nodes) -> np.ndarray:
+        return array(self.nodes.take(np.asarray(nodes), name), name)
+
+    def ids(self, nodes: Nodes) -> list[str]:
+        return self.nodes.take(np.asarray(nodes), "id")["id"].to_pylist()
+
+    def texts(self, nodes: Nodes) -> list[str]:
+        return self.nodes.take(np.asarray(nodes), "text")["text"].to_pylist()
+
+    def stream(self, nodes: Nodes) -> Iterator[str]:
+        """Their texts, few at a time."""
+        for rows in node_blocks(len(nodes)):
+            yield from self.texts(nodes[rows])
+
+    def with_text(self, count: int) -> np.ndarray:
+        """A sample of the nodes whose text is not blank."""
+        found = np.array([], int)
+        for shard in self.sharding:
+            found = np.append(found, self.sharding.nodes(shard)[array(self.nodes.read(shard, "has_text"), "has_text")])
+            if len(found) >= count:
+                break
+        return found[:count]
+
+    def adjacency(self, nodes: Nodes) -> sp.csr_array:
+        """[these nodes, all nodes], with a mean weight of 1 over the graph."""
+        return self._weighted(sparse(self.links.take(np.asarray(nodes)), "neighbours", len(self) + self.outsiders))
+
+    def adjacency_of(self, shard: int) -> sp.csr_array:
+        return self._weighted(sparse(self.links.read(shard), "neighbours", len(self) + self.outsiders))
+
+    def kept_open(self) -> "Graph":
+        return replace(self, nodes=replace(self.nodes, opened={}), links=replace(self.links, opened={}))
 
     def describe(self) -> str:
         counts = self.edge_counts
@@ -59,26 +100,16 @@ class Graph:
             f" Edges dropped: {dropped}." if dropped else ""
         )
 
-    def digest(self) -> str:
-        """A hash of the content, whatever file format it came in."""
-        digest = hashlib.sha256()
-        for column in (self.ids, self.text, self.given_labels or [], self.given_splits or []):
-            for value in column:
-                digest.update(ascii(value).encode())
-        for array in (self.adjacency.indptr, self.adjacency.indices):
-            digest.update(array.astype(np.int64).data)
-        if (self.adjacency.data != 1).any():
-            digest.update(self.adjacency.data.data)
-        if self.embedding is not None:
-            digest.update(np.ascontiguousarray(self.embedding).data)
-        return digest.hexdigest()
+    def _weighted(self, links: sp.csr_array) -> sp.csr_array:
+        links.data /= np.float32(self.mean_weight)
+        return links
 
 
-def undirected(sources: np.ndarray, targets: np.ndarray, node_count: int) -> sp.csr_array:
-    """The symmetric binary adjacency of these pairs, without self-loops."""
-    distinct = sources != targets
-    rows = np.concatenate([sources[distinct], targets[distinct]])
-    columns = np.concatenate([targets[distinct], sources[distinct]])
-    adjacency = sp.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=(node_count, node_count))
-    adjacency.data[:] = 1
-    return adjacency
+def nearest_in_turn(links: sp.csr_array, nodes: np.ndarray, most: int) -> sp.csr_array:
+    """A random `most` neighbours of each node: those whose numbers follow its own. A graph that grows keeps most."""
+    degree = np.diff(links.indptr)
+    rows = np.repeat(np.arange(len(nodes)), degree)
+    order = np.lexsort(((links.indices - nodes[rows]) % links.shape[1], rows))
+    kept = order[np.arange(len(rows)) - links.indptr[rows] < most]
+    starts = np.concatenate([[0], degree.clip(max=most).cumsum()])
+    return sp.csr_array((links.data[kept], links.indices[kept], starts), links.shape)

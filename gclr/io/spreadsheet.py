@@ -7,8 +7,8 @@ import pandas as pd
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
-def csv_bytes(table: pd.DataFrame, encoding: str = "utf-8") -> bytes:
-    return table.astype(object).map(_cell).to_csv(index=False).encode(encoding)
+def csv_bytes(table: pd.DataFrame, encoding: str = "utf-8", header: bool = True) -> bytes:
+    return table.astype(object).map(_cell).to_csv(index=False, header=header).encode(encoding)
 
 
 def as_written(cell: str) -> str:

@@ -7,12 +7,12 @@ from functools import cached_property
 
 from gclr.errors import AnswersNeeded
 from gclr.io.caches import content_key
-from gclr.io.storage import Location
 from gclr.llm.batch_files import BatchFiles
 from gclr.llm.chat import Body, Dialect, chat_message
 from gclr.llm.completion import CallFailed, Completion
 from gclr.llm.requests import Reply, Request, RowError, Unanswered
 from gclr.llm.spec import ModelSpec
+from gclr.settings.locations import Location
 
 _TRIES = 2  # of a request whose failure may be due to its own text
 

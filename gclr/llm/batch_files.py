@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from gclr.io.storage import Location, files_in, local_copy, write_whole
+from gclr.io.storage import files_in, local_copy, write_whole
 from gclr.llm.chat import Body
 from gclr.llm.completion import CallFailed, Completion
+from gclr.settings.locations import Location
 
 _MOST_LINES, _MOST_BYTES = 50_000, 200 * 10**6  # of one file
 _NUMBERED = re.compile(r"(requests|results|errors)-([0-9]+)\.jsonl")

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from gclr.errors import GclrError
+from gclr.errors import GclrError, first_line
 from gclr.io.caches import Cache, content_key
 from gclr.io.progress import Progress
 from gclr.llm.hub import resolve_model
@@ -20,6 +19,7 @@ MAX_CHARACTERS = 8000  # far beyond what encoders read; spares tokenising whole 
 # These families were trained with a word for the task before each text, and their files do not say so.
 _PREFIXES = {r"\be5-(small|base|large)(?!.*instruct)": "query: ", "nomic-embed-text|modernbert-embed": "clustering: "}
 _BYTES_PER_SHARE, _BYTES_PER_VECTOR = 2**28, 2000
+_CHARACTERS_PER_BLOCK, _TEXTS_PER_BLOCK = 2**17, (256, 2048)
 _CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 768, 16_384  # on a CPU, a larger batch outgrows its caches and is slower
 
 
@@ -34,6 +34,8 @@ class EncoderSpec:
 def resolve_encoder(name: str, on_gpu: bool) -> EncoderSpec:
     if "/" not in name and not Path(name).is_dir():
         name = f"sentence-transformers/{name}"  # as that library reads a bare name
+    import torch
+
     # A driver without a GPU cannot ask its workers' GPUs what they support. One that lacks bfloat16 uses float32.
     dtype = "bfloat16" if _has_bfloat16() or (on_gpu and not torch.cuda.is_available()) else "float32"
     prefix = next((prefix for family, prefix in _PREFIXES.items() if re.search(family, Path(name).name.lower())), "")
@@ -42,6 +44,8 @@ def resolve_encoder(name: str, on_gpu: bool) -> EncoderSpec:
 
 def _has_bfloat16() -> bool:
     """float16 is never used: some encoders overflow in it."""
+    import torch
+
     return fast_dtype(best_device()) == torch.bfloat16
 
 
@@ -51,8 +55,11 @@ EncodeStream = Callable[[EncoderSpec, Sequence[str]], Iterable[tuple[np.ndarray,
 
 class SentenceEncoder:
     def __init__(self, spec: EncoderSpec) -> None:
+        import torch
         from sentence_transformers import SentenceTransformer
+        from transformers import logging
 
+        logging.disable_progress_bar()
         self._model = SentenceTransformer(
             spec.name,
             revision=None if Path(spec.name).is_dir() else spec.revision,
@@ -62,6 +69,8 @@ class SentenceEncoder:
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """The library would batch by characters, which leaves a third of a batch of titles as padding."""
+        import torch
+
         model = self._model
         lengths = np.minimum([len(model.tokenizer.encode(text)) for text in texts], model.max_seq_length or np.inf)
         batches = _batches(lengths, _CPU_BATCH_TOKENS if model.device.type == "cpu" else _GPU_BATCH_TOKENS)
@@ -74,6 +83,28 @@ class SentenceEncoder:
         return torch.cat(vectors).float().cpu().numpy()[np.argsort(np.concatenate(batches))]
 
 
+class LocalEncoder:
+    """An `EncodeStream` in this process, which loads its model when a text first needs it."""
+
+    def __init__(self) -> None:
+        self._loaded: dict[EncoderSpec, SentenceEncoder] = {}
+
+    def __call__(self, spec: EncoderSpec, texts: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for block in text_blocks(texts):
+            try:
+                self._loaded[spec] = self._loaded.get(spec) or SentenceEncoder(spec)
+                vectors = self._loaded[spec].encode(texts[block.start : block.stop])
+            except Exception as error:  # a model's own code can raise anything
+                raise GclrError(f"The encoder {spec.name} failed: {first_line(error)}") from error
+            yield np.array(block), vectors
+
+
+def text_blocks(texts: Sequence[str]) -> list[range]:
+    """Short texts come in larger blocks, in which more of them have the same length and need no padding."""
+    size = int(np.clip(_CHARACTERS_PER_BLOCK * len(texts) / max(sum(map(len, texts)), 1), *_TEXTS_PER_BLOCK))
+    return [range(len(texts))[first : first + size] for first in range(0, len(texts), size)]
+
+
 def _batches(lengths: np.ndarray, most_tokens: int) -> list[np.ndarray]:
     """Positions of like length, longest first."""
     waiting, batches = np.argsort(-lengths, kind="stable"), []
@@ -84,7 +115,7 @@ def _batches(lengths: np.ndarray, most_tokens: int) -> list[np.ndarray]:
 
 
 def embed(
-    texts: Iterable[str], count: int, spec: EncoderSpec, stream: EncodeStream, cache: Cache, progress: Progress
+    texts: Iterable[str], count: int, spec: EncoderSpec, stream: EncodeStream, cache: Cache, progress: Progress | None
 ) -> tuple[np.ndarray, int]:
     """A vector for each of `count` texts, and how many had to be encoded. The texts are read a share at a time."""
     matrix, done, encoded = np.empty((0, 0), np.float32), 0, 0
@@ -102,7 +133,8 @@ def embed(
             }
             cache.put(new)
             vectors.update(new)
-            progress.update(done + len(vectors), count, "texts")
+            if progress:
+                progress.update(done + len(vectors), count, "texts")
         rows = np.stack([np.frombuffer(vectors[keys[text]], np.float32) for text in openings])
         matrix = matrix if done else np.empty((count, rows.shape[1]), np.float32)
         matrix[done : done + len(rows)] = rows

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import huggingface_hub
-
 from gclr.errors import GclrError, first_line
 from gclr.io.caches import content_key
 
@@ -17,6 +15,8 @@ def resolve_model(name: str, role: str) -> tuple[str, str]:
         files = sorted(path for path in folder.rglob("*") if path.is_file())
         stamps = [(str(path.relative_to(folder)), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
         return str(folder.resolve()), content_key(stamps)
+    import huggingface_hub
+
     try:
         config = huggingface_hub.try_to_load_from_cache(name, "config.json")
         if not isinstance(config, str):

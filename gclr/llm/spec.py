@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from gclr.errors import GclrError
 from gclr.llm.hub import resolve_model
-from gclr.llm.requests import Backend
 from gclr.settings import ModelSettings
 from gclr.views.hardware import best_device, fast_dtype
 
@@ -47,6 +46,10 @@ class ModelSpec:
     def is_weak(self) -> bool:
         """Known to answer worse than a codebook's wording or the starting clusters usually do."""
         return self.name == DEFAULT_CPU_MODEL
+
+    @property
+    def prompts_per_call(self) -> int:
+        return 64 if self.on_gpu else 16
 
     @property
     def shards(self) -> int:
@@ -89,13 +92,3 @@ def resolve_spec(settings: ModelSettings, on_gpu: bool) -> ModelSpec:
         settings.model_version,
         gpu_memory=settings.gpu_memory if on_gpu else None,
     )
-
-
-def load_backend(spec: ModelSpec) -> Backend:
-    if spec.backend == "vllm":
-        from gclr.llm.vllm_backend import VllmBackend
-
-        return VllmBackend(spec)
-    from gclr.llm.transformers_backend import TransformersBackend
-
-    return TransformersBackend(spec)

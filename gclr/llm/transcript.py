@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from gclr.io.storage import Location, local_copy
+from gclr.io.storage import local_copy
 from gclr.llm.model import Exchange
 from gclr.llm.prompt import Document, Prompt
 from gclr.llm.requests import Choose, Write
+from gclr.settings.locations import Location
 
 TRANSCRIPT = "prompts.jsonl"
 

@@ -45,7 +45,7 @@ class TransformersBackend:
 
     async def answer(self, requests: Sequence[Request]) -> list[Reply]:
         # In a thread, so that the replica can answer health checks meanwhile.
-        return await asyncio.to_thread(self._answer, requests)
+        return await asyncio.to_thread(self.answer_now, requests)
 
     async def check_health(self) -> None:
         """The model lives in this process: if the process answers, it is well."""
@@ -53,7 +53,7 @@ class TransformersBackend:
     def close(self) -> None:
         self._prefix = None
 
-    def _answer(self, requests: Sequence[Request]) -> list[Reply]:
+    def answer_now(self, requests: Sequence[Request]) -> list[Reply]:
         replies: dict[int, Reply] = {}
         choices: dict[int, Choice] = {}
         writings: dict[int, tuple[list[int], Write]] = {}

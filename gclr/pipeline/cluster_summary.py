@@ -1,51 +1,87 @@
-"""The content of a cluster run's summary.json."""
+"""What a finished `cluster` run hands to the writer."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from gclr.codebook import Codebook
-from gclr.methods.gclr.metrics import all_scores
+from gclr.methods.gclr.metrics import all_scores, matching
 from gclr.methods.gclr.profiles import Profile
+from gclr.pipeline.base_run import Finished, Labels, asking_counts
 from gclr.pipeline.cluster_run import ClusterRun
-from gclr.run.result import asking_counts, skips, summary_head
+from gclr.stages.columns import SOURCES, ClusterColumns
+from gclr.stages.count import Counts
+from gclr.stages.write import Layout
 
 
-def summarise(run: ClusterRun, codebook: Codebook, profiles: Sequence[Profile]) -> dict[str, Any]:
-    graph, refinement, settings = run.graph, run.refinement, run.settings
-    link_weight = refinement.views.link_weight
-    return summary_head("cluster", settings, run.bench) | {
-        "k": len(profiles),
-        "k_candidates": []
-        if settings.k or run.table
-        else [asdict(each) for each in run.bench.cluster_counts(settings)],
-        "links": {"weight": link_weight, "verdict": _links_verdict(run, link_weight)},
-        "trust": asdict(refinement.trust),
-        "views": {} if settings.fine_tunes else refinement.fitted.model.view_shares(),
-        "members": [asdict(member) for member in refinement.members],
-        "moved": int((refinement.clusters != refinement.start_clusters).sum()),
-        "classes": [
-            {"cluster": cluster, **concept.model_dump(), "size": profile.size, "keywords": list(profile.keywords)}
-            for cluster, (concept, profile) in enumerate(zip(codebook.classes, profiles, strict=True))
+def finish(run: ClusterRun, labels: Labels, codebook: Codebook, profiles: Sequence[Profile]) -> Finished:
+    refinement, settings, counts = run.refinement, run.settings, labels.counts
+    classes = zip(codebook.classes, profiles, counts.sizes.tolist(), strict=True)
+    summary = run.summary(
+        asking_counts(refinement.answers, refinement.rounds),
+        k=len(profiles),
+        k_candidates=[] if settings.k or run.table else [asdict(each) for each in run.starts.cluster_counts(settings)],
+        links={"weight": run.views.link_weight, "verdict": _links_verdict(run, run.views.link_weight)},
+        trust=asdict(refinement.trust),
+        views={} if settings.fine_tunes else refinement.fitted.model.view_shares(),
+        members=[asdict(member) for member in refinement.members],
+        moved=int(counts.moves["count"][counts.moves["class"] != counts.moves["start"]].sum()),
+        classes=[
+            {"cluster": cluster, **concept.model_dump(), "size": size, "keywords": list(profile.keywords)}
+            for cluster, (concept, profile, size) in enumerate(classes)
         ],
-        "metrics": {
-            "start": all_scores(refinement.start_clusters, graph.adjacency, graph.given_labels),
-            "final": all_scores(refinement.clusters, graph.adjacency, graph.given_labels),
-            "answers": refinement.answer_scores(graph.given_labels),
-        },
-        "llm": {
-            "model": run.model_spec and asdict(run.model_spec),
-            **asking_counts(refinement.answers, refinement.rounds),
-            **asdict(run.usage),
-            **(skips(run.model.skipped, run.model.last_error) if run.model else skips([], None)),
-            "engine_loads": run.bench.engines.loads,
-        },
-        "timings": run.bench.progress.timings(),
+        metrics=cluster_scores(counts, from_table=refinement.label_names is not None),
+    )
+    names = {"label": codebook.names, "llm_label": refinement.label_names or codebook.names, "source": SOURCES}
+    layout = Layout(ClusterColumns.assigned, ClusterColumns.traced, names, run.notes(settings.reason))
+    weights = {"start": refinement.start.weights}
+    weights |= {f"member{at}": each for at, each in enumerate(refinement.member_weights)}
+    tensors = {f"{part}/{name}": np.array(array) for part, own in weights.items() for name, array in own.items()}
+    tensors |= {} if run.interpreter.prior is None else {"answer_prior": run.interpreter.prior}
+    model = None if settings.fine_tunes else refinement.fitted.model
+    return Finished(labels, layout, summary, model, tensors, refinement.fitted.evidence)
+
+
+def cluster_scores(counts: Counts, from_table: bool) -> dict[str, Any]:
+    """Unlabelled nodes are not scored."""
+    of_start = _by_given_label(counts.start, "start")
+    return {
+        "start": all_scores(of_start, counts.between_at_start),
+        "final": all_scores(_by_given_label(counts.final, "best"), counts.between),
+        "answers": _answer_scores(counts.asked[counts.asked["given_label"] >= 0], of_start, from_table),
     }
 
 
+def _answer_scores(asked: pd.DataFrame, of_start: np.ndarray, from_table: bool) -> dict[str, float] | None:
+    """How often the answers were right, and the start on the same nodes (the paper's Table 7).
+
+    An abstention counts as wrong. A model's answer is a cluster, which stands for the class that the start's accuracy
+    matches it to; a table's labels are matched to the classes in the same way.
+    """
+    if asked.empty:
+        return None
+    of_cluster = matching(of_start)
+    of_answer = matching(_by_given_label(asked, "llm_label")) if from_table else of_cluster
+    return {
+        name: float(
+            np.average(meant[asked[column].clip(upper=len(meant) - 1)] == asked["given_label"], weights=asked["count"])
+        )
+        for name, meant, column in (("accuracy", of_answer, "llm_label"), ("start_accuracy", of_cluster, "start"))
+    }
+
+
+def _by_given_label(frame: pd.DataFrame, column: str) -> np.ndarray:
+    rows = frame[(frame["given_label"] >= 0) & (frame[column] >= 0)]
+    counts = np.zeros([rows[name].to_numpy().max(initial=0) + 1 for name in ("given_label", column)])
+    np.add.at(counts, (rows["given_label"], rows[column]), rows["count"])
+    return counts
+
+
 def _links_verdict(run: ClusterRun, weight: float) -> str:
-    if run.graph.adjacency.nnz == 0:
+    if not run.graph.edge_counts.kept:
         return "There are no links, so the text alone made the start."
     if run.settings.link_weight is not None:
         return f"The links were given the weight that you set, {weight:g}."

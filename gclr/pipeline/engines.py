@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Self
 from gclr.errors import EngineFailed
 from gclr.io.caches import Mirrored, open_store
 from gclr.io.progress import Progress
-from gclr.io.storage import Location, locate, write_whole
+from gclr.io.storage import write_whole
 from gclr.llm.batch import BatchEngine, answers_needed
-from gclr.llm.model import LanguageModel
+from gclr.llm.local_engine import LocalEngine
+from gclr.llm.model import Engine, LanguageModel
 from gclr.llm.requests import Unanswered
 from gclr.llm.spec import ModelSpec, hosted_spec, resolve_spec
 from gclr.llm.tally import Tally
@@ -19,6 +20,7 @@ from gclr.llm.token_cap import TokenCap
 from gclr.runtime.engine_pool import EnginePool
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import ModelSettings
+from gclr.settings.locations import Location, absolute, locate
 
 if TYPE_CHECKING:
     from gclr.llm.endpoint import EndpointEngine
@@ -26,12 +28,12 @@ if TYPE_CHECKING:
 
 def cache_folder(chosen: str | Path | None) -> Location:
     default = os.environ.get("GCLR_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "gclr"
-    return locate(chosen or default)
+    return absolute(locate(chosen or default))
 
 
 class Engines:
-    def __init__(self, ray_cluster: RayCluster, cache: Location, progress: Progress) -> None:
-        self._ray_cluster, self._progress = ray_cluster, progress
+    def __init__(self, ray_cluster: RayCluster, cache: Location, progress: Progress, is_large: bool = False) -> None:
+        self._ray_cluster, self._progress, self._is_large = ray_cluster, progress, is_large
         self.answers = Mirrored(open_store(cache, "answers"))
         self._pools: dict[ModelSpec, Any] = {}
         self.log_file: Location | None = None  # for an engine that fails
@@ -62,21 +64,25 @@ class Engines:
         return resolve_spec(settings, self._ray_cluster.uses_gpus(settings.device))
 
     def model(self, settings: ModelSettings, partner: ModelSpec | None = None) -> LanguageModel | None:
-        """A fresh count of usage, on engines and a cache that all runs share.
-
-        Using it unloads other models, which may not fit beside it, but not a `partner` that there are GPUs for.
-        """
+        """A fresh count of usage, on engines and a cache that all runs share."""
         if (spec := self.spec(settings)) is None:
             return None
+        engine = self.engine(spec, settings, partner)
+        return LanguageModel(engine, spec.identity, self.answers, self._progress, Tally(bool(settings.endpoint)))
+
+    def engine(self, spec: ModelSpec, settings: ModelSettings, partner: ModelSpec | None = None) -> Engine:
+        """Using it unloads other models, which may not fit beside it, but not a `partner` that there are GPUs for."""
         pool = self.pool(spec, settings)
 
         def engine(requests: Any) -> Any:
             self.release(keep=(spec, partner) if partner and self._both_fit(spec, partner, settings) else (spec,))
             return pool(requests)
 
-        return LanguageModel(engine, spec.identity, self.answers, self._progress, Tally(bool(settings.endpoint)))
+        return engine
 
-    def pool(self, spec: ModelSpec, settings: ModelSettings) -> "EnginePool | EndpointEngine | BatchEngine":
+    def pool(
+        self, spec: ModelSpec, settings: ModelSettings
+    ) -> "EnginePool | LocalEngine | EndpointEngine | BatchEngine":
         if spec not in self._pools and spec.backend == "endpoint":
             from gclr.llm.endpoint import EndpointEngine
 
@@ -84,6 +90,9 @@ class Engines:
             self._pools[spec] = self._resources.enter_context(EndpointEngine(spec, settings, self._cap))
         elif spec not in self._pools and settings.batch:
             self._pools[spec] = BatchEngine(spec, locate(settings.batch))
+        elif spec not in self._pools and not self._gains_from_ray(spec, settings):
+            self._pools[spec] = LocalEngine(spec, self._progress)
+            self._resources.callback(self._pools[spec].release)
         elif spec not in self._pools:
             pool = EnginePool(self._ray_cluster, spec, settings, self._progress)
             self._pools[spec] = self._resources.enter_context(pool)
@@ -98,6 +107,12 @@ class Engines:
             if spec not in keep:
                 pool.release()
 
+    def _gains_from_ray(self, spec: ModelSpec, settings: ModelSettings) -> bool:
+        return spec.backend == "vllm" or settings.max_replicas > 1 or self._ray_cluster.attached or self._is_large
+
     def _both_fit(self, spec: ModelSpec, partner: ModelSpec, settings: ModelSettings) -> bool:
         """The partner may have grown to its most replicas, and this model needs one."""
-        return not spec.on_gpu or self._ray_cluster.total("GPU") >= spec.shards + partner.shards * settings.max_replicas
+        return not spec.on_gpu or (
+            self._gains_from_ray(spec, settings)
+            and self._ray_cluster.total("GPU") >= spec.shards + partner.shards * settings.max_replicas
+        )

@@ -1,62 +1,73 @@
-"""The content of a label run's summary.json."""
+"""What a finished `label` run hands to the writer."""
 
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import f1_score, normalized_mutual_info_score
+import pandas as pd
+from sklearn.metrics import f1_score
 
 from gclr.asking.classes import classes_named
-from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.table import NO_ANSWER
-from gclr.pipeline.label_run import Asking, LabelRun
-from gclr.run.result import asking_counts, skips, summary_head
+from gclr.methods.gclr.metrics import contingency, normalised_information
+from gclr.pipeline.base_run import Finished, Labels, asking_counts
+from gclr.pipeline.label_run import LabelRun
+from gclr.stages.columns import SOURCES, LabelColumns
+from gclr.stages.count import Counts
+from gclr.stages.write import Layout
 
 
-def summarise(run: LabelRun, asking: Asking, beliefs: Beliefs, classes: np.ndarray) -> dict[str, Any]:
-    sizes, examples = (
-        np.bincount(each, minlength=run.class_count) for each in (classes[classes != NO_ANSWER], run.given.labels)
-    )
-    return summary_head("label", run.settings, run.bench) | {
-        "links": {"weight": run.views.link_weight, "context": run.context},
-        "trust": asdict(asking.fitted.trust),
-        "views": asking.fitted.model.view_shares(),
-        "given": len(run.given),
-        "unlabelled": int((classes == NO_ANSWER).sum()),
-        "classes": [
+def finish(run: LabelRun, labels: Labels) -> Finished:
+    fitted, sizes, examples = run.fitted, labels.counts.sizes, np.bincount(run.given.labels, minlength=run.class_count)
+    summary = run.summary(
+        asking_counts(fitted.evidence.asked(), run.rounds),
+        links={"weight": run.views.link_weight, "context": run.context},
+        trust=asdict(fitted.trust),
+        views=fitted.model.view_shares(),
+        given=len(run.given),
+        unlabelled=len(run.graph) - int(sizes.sum()),
+        classes=[
             {**concept.model_dump(), "size": int(size), "examples": int(count)}
             for concept, size, count in zip(run.codebook.classes, sizes, examples, strict=True)
         ],
-        "metrics": _hidden_label_scores(run, asking, beliefs, classes),
-        "llm": {
-            "model": run.model_spec and asdict(run.model_spec),
-            **asking_counts(asking.asked, asking.rounds),
-            **asdict(asking.usage),
-            **skips(run.skipped(asking), asking.last_error),
-            "engine_loads": run.bench.engines.loads,
-        },
-        "timings": run.bench.progress.timings(),
-    }
+        metrics=hidden_label_scores(run, labels.counts),
+    )
+    names = dict.fromkeys(("label", "llm_label", "predicted_label"), run.codebook.names)
+    notes = run.notes(run.settings.reasoning != "none")
+    layout = Layout(
+        LabelColumns.assigned,
+        LabelColumns.traced,
+        {**names, "source": SOURCES, "given_label": run.graph.label_names},
+        notes,
+    )
+    tensors = {} if run.liking is None else {"answer_prior": run.liking}
+    return Finished(labels, layout, summary, fitted.model, tensors, fitted.evidence)
 
 
-def _hidden_label_scores(run: LabelRun, asking: Asking, beliefs: Beliefs, classes: np.ndarray) -> dict[str, Any] | None:
+def hidden_label_scores(run: LabelRun, counts: Counts) -> dict[str, Any] | None:
     """The only place that reads hidden labels. Names must match, but for NMI. A failed call is a wrong answer."""
-    labels = run.graph.given_labels
-    if labels is None or not run.settings.hide_labels:
+    if not run.graph.label_names or not run.settings.hide_labels:
         return None
-    known = np.flatnonzero([label is not None for label in labels])
-    truth, best = classes_named(labels, run.codebook), beliefs.best
-    numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
-    groups = np.array([numbers[label] for label in labels])
-
-    def accuracy(predicted: np.ndarray, nodes: np.ndarray) -> float | None:
-        return float(((predicted == truth) & (truth != NO_ANSWER))[nodes].mean()) if len(nodes) else None
-
+    classes = classes_named(run.graph.label_names, run.codebook)
+    final, start, asked = (each[each["given_label"] >= 0] for each in (counts.final, counts.start, counts.asked))
     return {
-        "accuracy": accuracy(best, known),
-        "f1": float(f1_score(truth[known], best[known], labels=np.unique(truth[known]), average="macro")),
-        "nmi": float(normalized_mutual_info_score(groups[known], best[known])),
-        "kept_accuracy": accuracy(best, known[classes[known] != NO_ANSWER]),
-        "start_accuracy": accuracy(run.start_beliefs.best, known),
-        "answer_accuracy": accuracy(asking.asked.column(len(labels)), np.intersect1d(known, asking.asked.nodes)),
+        "accuracy": accuracy(final, "best", classes),
+        "f1": macro_f1(final, classes, np.unique(classes[final["given_label"]])),
+        "nmi": normalised_information(
+            contingency(*(final[name].to_numpy() for name in ("given_label", "best", "count")))
+        ),
+        "kept_accuracy": accuracy(final[final["has_class"]], "best", classes),
+        "start_accuracy": accuracy(start, "start", classes),
+        "answer_accuracy": accuracy(asked, "llm_label", classes),
     }
+
+
+def accuracy(counts: pd.DataFrame, column: str, class_of_label: np.ndarray) -> float | None:
+    truth = class_of_label[counts["given_label"]]
+    is_right = (counts[column] == truth) & (truth != NO_ANSWER)
+    return float(np.average(is_right, weights=counts["count"])) if len(counts) else None
+
+
+def macro_f1(counts: pd.DataFrame, class_of_label: np.ndarray, classes: np.ndarray | None = None) -> float:
+    truth = class_of_label[counts["given_label"]]
+    return float(f1_score(truth, counts["best"], labels=classes, average="macro", sample_weight=counts["count"]))

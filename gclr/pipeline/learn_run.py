@@ -1,48 +1,51 @@
 """One `learn` run on a workbench: its checks, its roles and its labels. Sweeps drive many of these."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from gclr.asking.selection import select_nodes
+from gclr.asking.replies import matrix_of
+from gclr.asking.selection import Picker, by_model
 from gclr.codebook import Codebook, Concept
 from gclr.errors import GclrError
 from gclr.evidence.beliefs import Beliefs
-from gclr.evidence.model import Model, fit
+from gclr.evidence.model import Fitted, Model, fit
 from gclr.evidence.prior import EvenPrior
-from gclr.evidence.regression import MOST_LANDMARKS
 from gclr.evidence.table import GIVEN, Evidence
+from gclr.io.arrays import array
 from gclr.io.readers.labels import load_codebook
-from gclr.llm.model import LanguageModel, Usage
-from gclr.llm.templates import file_contents, load_templates, template_files
+from gclr.llm.templates import load_templates
 from gclr.methods.vgrl import PROMPT_TEMPLATES
 from gclr.methods.vgrl.descriptions import compose
 from gclr.methods.vgrl.enhancer import Enhancer
 from gclr.methods.vgrl.example import read_example
-from gclr.methods.vgrl.labelling import Labelling, choose_decider
+from gclr.methods.vgrl.neighbourhoods import Reader
 from gclr.methods.vgrl.optimizer import Optimizer
-from gclr.methods.vgrl.predictor import Predictions, Predictor
+from gclr.methods.vgrl.predictor import Predictor
 from gclr.methods.vgrl.prior import adopt_prior
-from gclr.methods.vgrl.split import Labelled, split_labels
+from gclr.methods.vgrl.questioner import KEPT_BY_LEARN, LearnQuestioner
+from gclr.methods.vgrl.split import split_labels
 from gclr.methods.vgrl.terms import class_terms
 from gclr.methods.vgrl.training import Candidate, Step, Training, calibration_count
+from gclr.pipeline.base_run import BaseRun, Labels
 from gclr.pipeline.workbench import Workbench
-from gclr.run.identity import run_identity
-from gclr.settings import SCALING_SETTINGS, LearnSettings
-from gclr.views.linalg import row_blocks
+from gclr.run.folder import HISTORY
+from gclr.run.identity import RunIdentity
+from gclr.settings import LearnSettings
+from gclr.stages.columns import LearnColumns
+from gclr.stages.pick import beliefs_of
 
 _PRIOR_EXAMPLES = 100
 
 
-class LearnRun:
-    """Making one checks everything that can be checked cheaply. The heavy work waits until it is asked for."""
+class LearnRun(BaseRun[LearnSettings]):
+    command, own_files = "learn", (HISTORY,)
 
     def __init__(self, bench: Workbench, settings: LearnSettings) -> None:
-        self.bench, self.graph, self.settings = bench, bench.graph, settings
-        self.split = split = split_labels(
-            self.graph, settings.labels_per_class, settings.validation_nodes, settings.seed
-        )
+        counts = (settings.labels_per_class, settings.validation_nodes)
+        self.split = split = split_labels(bench.graph, bench.given_labels, *counts, settings.seed)
         if not len(split.validation) and settings.step_limit(len(split.names)) and settings.accept == "validated":
             raise GclrError(
                 "Every class has one example, which leaves none to validate with. "
@@ -50,41 +53,27 @@ class LearnRun:
             )
         examples = [split.fit.nodes[split.fit.classes == index][:_PRIOR_EXAMPLES] for index in range(len(split.names))]
         self._given_codebook = load_codebook(settings.codebook, bench.reading) if settings.codebook else None
-        self.prior = adopt_prior(split.names, self._given_codebook, list(map(self.graph.texts, examples)))
-        self.example = read_example(settings.example)
-        self.templates = load_templates(PROMPT_TEMPLATES, settings.templates)
-        self.encoder_spec = bench.encoder_spec(settings)
+        self.prior = adopt_prior(split.names, self._given_codebook, list(map(bench.graph.texts, examples)))
+        self.example, self.templates = (
+            read_example(settings.example),
+            load_templates(PROMPT_TEMPLATES, settings.templates),
+        )
+        super().__init__(bench, settings)
+        self.given, self.class_count = split.learned_from.as_evidence(), len(self.prior.codebook.classes)
         of_optimizer = settings.model_copy(update={"model": settings.optimizer_model or settings.model})
-        self.model_spec, self.optimizer_spec = bench.engines.spec(settings), bench.engines.spec(of_optimizer)
+        self.optimizer_spec = bench.engines.spec(of_optimizer)
         self.model = self._optimizer_model = bench.engines.model(settings, self.optimizer_spec)
         if self.optimizer_spec != self.model_spec:
             self._optimizer_model = bench.engines.model(of_optimizer, self.model_spec)
-        self.characters = settings.characters_read(bool(self.model_spec and self.model_spec.on_gpu))
+        self.models = [model for model in dict.fromkeys([self.model, self._optimizer_model]) if model is not None]
         self.steps: list[Step] = []
         self.best: Candidate | None = None
         self.asked_nodes = np.array([], int)
 
     @property
-    def fingerprint(self) -> str:
-        """The number of engines may change."""
-        settings, specs = self.settings, (self.encoder_spec, self.model_spec, self.optimizer_spec)
-        unnamed = {"codebook", "example", "templates", *SCALING_SETTINGS}
-        return run_identity(
-            settings,
-            unnamed,
-            specs,
-            file_contents(template_files(settings.templates)),
-            self._given_codebook and self._given_codebook.to_yaml(),
-            self.example,
-        )
-
-    @property
-    def models(self) -> list[LanguageModel]:
-        return [model for model in dict.fromkeys([self.model, self._optimizer_model]) if model is not None]
-
-    @property
-    def usage(self) -> Usage:
-        return sum((model.usage for model in self.models), Usage())
+    def identity(self) -> RunIdentity:
+        own, codebook = super().identity, self._given_codebook.to_yaml() if self._given_codebook else None
+        return replace(own, models=(*own.models, self.optimizer_spec), codebook=codebook, example=self.example)
 
     @property
     def codebook(self) -> Codebook:
@@ -103,12 +92,9 @@ class LearnRun:
 
     @cached_property
     def context(self) -> str:
-        views = self.bench.views(self.settings)
-        return self.settings.context or ("summary" if self._of_fit_labels.leans_on_links(views) else "node")
-
-    @cached_property
-    def budget(self) -> int:
-        return 0 if self.model is None else min(self.settings.budget_for(len(self.graph)), len(self._askable))
+        return self.settings.context or (
+            "summary" if self._of_fit_labels.leans_on_links(self.views.link_weight) else "node"
+        )
 
     @property
     def call_limits(self) -> tuple[int, int, int]:
@@ -132,46 +118,78 @@ class LearnRun:
         assert self._optimizer_model is not None, "the settings allow no optimizer model of `none`"
         terms = self._terms if self.settings.terms else [()] * len(self.prior.codebook.classes)
         optimizer = Optimizer(self._optimizer_model, self.templates, self.settings, terms)
-        roles, guessed = (self.enhancer, self._predictor, optimizer), self._fit_only.argmax(1)
-        training = Training(roles, self.settings, self.split.fit, self.split.validation, guessed)
+        roles, split = (
+            (Enhancer(self.graph, self.model, self.templates, self._reader), self._predictor, optimizer),
+            self.split,
+        )
+        training = Training(roles, self.settings, split.fit, split.validation, self._guess)
         for step, self.best in training.run(self.prior.codebook):  # noqa: B020
             self.steps.append(step)
             yield step
 
-    def predict(self, nodes: np.ndarray) -> Predictions:
-        assert self.best is not None, "the predictor needs a codebook: learn first"
-        return self._predictor.predict(self.best.codebook, self.enhancer.read(nodes), self.best.predictions.prior)
+    @cached_property
+    def validation_accuracy(self) -> dict[str, float | None]:
+        """Once learning has ended."""
+        by_graph = self.split.validation.accuracy(self._guess(self.split.validation.nodes))
+        return {"llm": self.best.accuracy if self.best else None, "graph": by_graph}
 
-    def label(self) -> Labelling:
-        """The graph model that labels has the validation labels too; the one that is validated had not."""
-        settings, split, views = self.settings, self.split, self.bench.views(self.settings)
-        graph_model = self._fit(split.learned_from)
-        by_graph = self._probabilities(graph_model)
-        self.asked_nodes = asked = select_nodes(
-            settings.query,
-            self.budget,
-            self._askable,
-            lambda nodes: Beliefs.of(by_graph[nodes]),
-            partial(views.coarse, 0),
-            settings.seed,
-        )
-        with self.bench.progress.stage("ask the predictor"):
-            by_llm = self.predict(asked) if len(asked) else None
-        accuracy = {
-            "llm": self.best.accuracy if self.best else None,
-            "graph": split.validation.accuracy(self._fit_only[split.validation.nodes].argmax(1)),
-        }
-        return Labelling(graph_model, by_graph, asked, by_llm, accuracy, choose_decider(settings.decide, accuracy))
+    @property
+    def decider(self) -> str:
+        """A tie goes to the graph model: the codebook was chosen on the validation nodes, which flatters the predictor."""
+        if self.settings.decide != "auto":
+            return self.settings.decide
+        return "llm" if (self.validation_accuracy["llm"] or 0) > (self.validation_accuracy["graph"] or 0) else "graph"
+
+    @property
+    def graph_model(self) -> Model:
+        """The one that labels has the validation labels too; the one that is validated had not."""
+        return self._of_all_labels.model
 
     @cached_property
-    def enhancer(self) -> Enhancer:
-        assert self.model is not None
-        fit = self.split.fit
-        fit_labels = {
-            node: self.split.names[index] for node, index in zip(fit.nodes.tolist(), fit.classes, strict=True)
-        }
+    def label_of_given(self) -> np.ndarray:
+        """The class of each of the graph's labels. Those that are none are numbered after the classes."""
+        places = {name: place for place, name in enumerate(self.prior.codebook.names)}
+        return np.array([places.get(name, self.class_count + at) for at, name in enumerate(self.graph.label_names)])
+
+    def decide(self) -> Labels:
+        settings, split = self.settings, self.split
+        picker = Picker.of(
+            settings.query, settings.seed, self._of_all_labels, partial(by_model, self.graph_model, self.class_count)
+        )
+        with self.progress.stage("pick the nodes"):
+            if self.budget:
+                self.asked_nodes = self.pool.pick(self.views, self.asked_nodes[:0], 0, picker, self.budget)
+        answered, by_llm = self.predict(self.asked_nodes)
+        splits = Evidence.of(self.given.nodes, (np.arange(len(self.given)) >= len(split.fit)).astype(int), GIVEN)
+        known = (
+            self.graph_model,
+            splits,
+            self.label_of_given,
+            settings.hide_labels,
+            self.asked_nodes,
+            answered,
+            by_llm,
+        )
+        unstated = self.validation_accuracy["llm"] or 1 / self.class_count
+        columns = LearnColumns(*known, self.decider == "llm", unstated, settings.is_hosted)
+        return self.label_every_node(columns, self.class_count, self.stages_after(columns))
+
+    def predict(self, nodes: np.ndarray) -> tuple[Evidence, Beliefs]:
+        """The predictor's answers about those of the sorted `nodes` that it did not fail on."""
+        if not len(nodes):
+            return Evidence.none(), Beliefs.empty(0, self.class_count, KEPT_BY_LEARN)
+        assert self.best is not None, "the predictor needs a codebook: learn first"
+        codebook, prior = self.best.codebook, self.best.predictions.prior
+        questioner = LearnQuestioner(self.templates, self._reader, self.example, codebook, prior)
+        replies = self.ask(questioner, nodes, np.empty((len(nodes), 0), int), codebook.to_yaml(), prior.tolist())
+        kept = min(self.class_count, KEPT_BY_LEARN)
+        beliefs = Beliefs(matrix_of(replies, "offered", kept), matrix_of(replies, "scores", kept), self.class_count)
+        return Evidence.of(array(replies, "node"), beliefs.best, 1, beliefs.confidence), beliefs
+
+    @cached_property
+    def _reader(self) -> Reader:
         settings = self.settings.model_copy(update={"context": self.context})
-        return Enhancer(self.graph, self.model, self.templates, settings, self.characters, fit_labels)
+        return Reader(settings, self.characters, self.split.fit.as_evidence(), self.split.names)
 
     @property
     def _predictor(self) -> Predictor:
@@ -179,26 +197,23 @@ class LearnRun:
         return Predictor(self.model, self.templates, self.settings, self.example)
 
     @cached_property
-    def _askable(self) -> np.ndarray:
-        return np.setdiff1d(self.graph.nodes_with_text(), self.split.learned_from.nodes)
-
-    @cached_property
-    def _fit_only(self) -> np.ndarray:
-        """Every node's class probabilities by a graph model that has seen no validation label."""
-        return self._probabilities(self._of_fit_labels)
-
-    @cached_property
     def _of_fit_labels(self) -> Model:
-        return self._fit(self.split.fit)
+        """It has seen no validation label."""
+        return self._fit(self.split.fit.as_evidence()).model
 
-    def _fit(self, labelled: Labelled) -> Model:
-        views, count = self.bench.views(self.settings), len(self.prior.codebook.classes)
-        return fit(views, EvenPrior(count), Evidence.of(labelled.nodes, labelled.classes, GIVEN), count).model
+    @cached_property
+    def _of_all_labels(self) -> Fitted:
+        return self._fit(self.given)
 
-    def _probabilities(self, model: Model) -> np.ndarray:
-        views = self.bench.views(self.settings)
-        return np.vstack([model.probabilities(views, rows) for rows in row_blocks(len(views), MOST_LANDMARKS)])
+    def _fit(self, labelled: Evidence) -> Fitted:
+        views = self.views
+        with self.progress.stage("fit the model"):
+            return fit(views, EvenPrior(self.class_count), labelled, self.class_count)
+
+    def _guess(self, nodes: np.ndarray) -> np.ndarray:
+        return beliefs_of(self.views, partial(by_model, self._of_fit_labels, 1), nodes).best
 
     @cached_property
     def _terms(self) -> list[tuple[str, ...]]:
-        return class_terms(self.graph, self.split.fit, self._fit_only)
+        sample = self.views.sample.take(slice(self.views.sample.core))
+        return class_terms(self.graph, self.split.fit, self._of_fit_labels.beliefs(sample, 1))

@@ -1,69 +1,57 @@
-"""The content of a learn run's summary.json."""
+"""What a finished `learn` run hands to the writer."""
 
-from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from sklearn.metrics import f1_score
 
-from gclr.evidence.table import NO_ANSWER
-from gclr.methods.vgrl.labelling import Labelling
+from gclr.pipeline.base_run import Finished, Labels
+from gclr.pipeline.label_summary import accuracy, macro_f1
 from gclr.pipeline.learn_run import LearnRun
-from gclr.run.result import skips, summary_head
+from gclr.stages.columns import SOURCES, SPLITS, LearnColumns
+from gclr.stages.count import Counts
+from gclr.stages.write import Layout
 
 
-def summarise(run: LearnRun, labelling: Labelling, labels: pa.ChunkedArray) -> dict[str, Any]:
-    split, sizes = run.split, Counter(labels.to_pylist())
-    examples = np.bincount(split.learned_from.classes, minlength=len(run.codebook.classes))
-    return summary_head("learn", run.settings, run.bench) | {
-        "links": {"weight": run.bench.views(run.settings).link_weight, "context": run.context},
-        "split": {"fit": len(split.fit), "validation": len(split.validation), "test": len(split.held_out)},
-        "classes": [
-            {**concept.model_dump(), "size": sizes[concept.name], "examples": int(count)}
-            for concept, count in zip(run.codebook.classes, examples, strict=True)
+def finish(run: LearnRun, labels: Labels) -> Finished:
+    split, classes = run.split, run.codebook.names
+    examples = np.bincount(split.learned_from.classes, minlength=len(classes))
+    asked = len(run.asked_nodes)
+    summary = run.summary(
+        {"optimizer_model": run.optimizer_spec and asdict(run.optimizer_spec), "asked": asked}
+        | {"answered": asked - len(run.asker.skipped) if run.asker else 0},
+        links={"weight": run.views.link_weight, "context": run.context},
+        split={"fit": len(split.fit), "validation": len(split.validation), "test": split.held_out},
+        classes=[
+            {**concept.model_dump(), "size": int(size), "examples": int(count)}
+            for concept, size, count in zip(run.codebook.classes, labels.counts.sizes, examples, strict=True)
         ],
-        "step_limit": run.step_limit,
-        "steps": [
-            {"step": each.step, "validation_accuracy": each.validation_accuracy, "accepted": each.accepted}
-            for each in run.steps
+        step_limit=run.step_limit,
+        steps=[
+            {name: getattr(each, name) for name in ("step", "validation_accuracy", "accepted")} for each in run.steps
         ],
-        "decided_by": labelling.decider,
-        "metrics": {"validation": labelling.validation_accuracy, "test": held_out_scores(run, labelling)},
-        "llm": {
-            "model": run.model_spec and asdict(run.model_spec),
-            "optimizer_model": run.optimizer_spec and asdict(run.optimizer_spec),
-            "asked": len(labelling.asked),
-            "answered": int((labelling.llm_classes != NO_ANSWER).sum()),
-            **asdict(run.usage),
-            **skips(
-                list(dict.fromkeys(subject for model in run.models for subject in model.skipped)),
-                next((model.last_error for model in run.models if model.last_error), None),
-            ),
-            "engine_loads": run.bench.engines.loads,
-        },
-        "timings": run.bench.progress.timings(),
-    }
+        decided_by=run.decider,
+        metrics={"validation": run.validation_accuracy, "test": held_out_scores(run, labels.counts)},
+    )
+    names = dict.fromkeys(("label", "llm_label", "predicted_label"), (*classes, *run.graph.label_names))
+    own = {"source": SOURCES, "split": SPLITS, "given_label": run.graph.label_names}
+    layout = Layout(LearnColumns.assigned, LearnColumns.traced, {**names, **own}, run.notes(True))
+    tensors = {"option_prior": run.best.predictions.prior} if run.best else {}
+    return Finished(labels, layout, summary, run.graph_model, tensors, history=[asdict(step) for step in run.steps])
 
 
-def held_out_scores(run: LearnRun, labelling: Labelling) -> dict[str, Any] | None:
+def held_out_scores(run: LearnRun, counts: Counts) -> dict[str, Any] | None:
     """The only place where held-out labels are scored against. A failed call counts as a wrong answer."""
-    nodes = run.split.held_out
-    if not len(nodes):
+    if not run.split.held_out:
         return None
-    given, names = np.array(run.graph.given_labels, object), np.array([*run.codebook.names, None], object)
-    predicted, asked = names[labelling.probabilities.argmax(1)], np.intersect1d(nodes, labelling.asked)
-
-    def accuracy(labels: np.ndarray, on: np.ndarray) -> float | None:
-        return float((labels[on] == given[on]).mean()) if len(on) else None
-
-    by_graph = names[labelling.by_graph.argmax(1)]
+    final, by_graph, asked = (
+        each[each["split"] == SPLITS.index("test")] for each in (counts.final, counts.start, counts.asked)
+    )
     return {
-        "accuracy": accuracy(predicted, nodes),
-        "f1": float(f1_score(given[nodes], predicted[nodes], average="macro")),
-        "graph_accuracy": accuracy(by_graph, nodes),
-        "asked": len(asked),
-        "llm_accuracy": accuracy(names[labelling.llm_classes], asked),
-        "graph_accuracy_on_asked": accuracy(by_graph, asked),
+        "accuracy": accuracy(final, "best", run.label_of_given),
+        "f1": macro_f1(final, run.label_of_given),
+        "graph_accuracy": accuracy(by_graph, "start", run.label_of_given),
+        "asked": int(asked["count"].sum()),
+        "llm_accuracy": accuracy(asked, "llm_label", run.label_of_given),
+        "graph_accuracy_on_asked": accuracy(asked, "start", run.label_of_given),
     }

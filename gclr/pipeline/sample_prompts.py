@@ -10,11 +10,12 @@ from gclr.evidence.beliefs import Beliefs
 from gclr.io.graph import Graph
 from gclr.llm.prompt import Document, Prompt
 from gclr.methods.gclr.cluster_count import most_clusters
-from gclr.methods.gclr.finetune import KEPT_CLUSTERS
 from gclr.methods.gclr.naming import complete_codebook
 from gclr.methods.gclr.profiles import Profile
+from gclr.methods.gclr.questions import offer
+from gclr.methods.gclr.start import KEPT_CLUSTERS
 from gclr.methods.vgrl.enhancer import SUMMARY_CHARACTERS, Reading, summary_prompt
-from gclr.methods.vgrl.neighbourhoods import neighbourhood
+from gclr.methods.vgrl.neighbourhoods import Reader
 from gclr.methods.vgrl.predictor import Predictor
 from gclr.pipeline.cluster_run import ClusterRun
 from gclr.pipeline.label_run import LabelRun
@@ -44,16 +45,16 @@ def cluster_calls(run: ClusterRun) -> Iterator[Calls]:
     shown = min(k, KEPT_CLUSTERS)
     groups = np.resize(nodes, (shown, 5))
     keywords = distinctive_keywords(list(map(graph.texts, groups)))
-    profiles = [Profile(len(group), words, tuple(group)) for group, words in zip(groups, keywords, strict=True)]
+    profiles = [Profile(words, tuple(group)) for group, words in zip(groups, keywords, strict=True)]
     naming = [run.namer.prompt(name, profiles[0], "A name") for name in ("name", "describe", "rename")]
     yield Calls(
         f"name {'' if settings.k else 'up to '}{k} clusters", run.naming_calls(k), naming, _SENTENCE_CHARACTERS // 2
     )
     if run.most_calls:
         codebook = _described(complete_codebook(profiles, {}), graph, _SENTENCE_CHARACTERS, keep=True)
-        classes = np.broadcast_to(np.arange(shown), (len(graph), shown))
-        beliefs = Beliefs(classes, np.broadcast_to(np.float32(1 / shown), classes.shape), shown)
-        questions, _ = run.questioner_of(codebook, profiles, 1.0).questions(nodes, beliefs)
+        beliefs = Beliefs.of(np.full((len(nodes), shown), 1 / shown, np.float32))
+        offered = offer(settings, nodes, beliefs, lambda: beliefs)
+        questions = run.questioner_of(codebook, profiles, 1.0).questions(graph, nodes, offered)
         count = run.most_calls // (1 + settings.reason)
         yield from _choices("ask about nodes", count, [each.prompt for each in questions], settings.reason)
 
@@ -81,7 +82,7 @@ def _predictor_calls(run: LearnRun | LabelRun, codebook: Codebook, predictions: 
     settings, model = run.settings, run.bench.engines.model(run.settings)
     assert model is not None
     predictor = Predictor(model, run.templates, settings, run.example)
-    around = [neighbourhood(run.graph, node, settings, run.characters, {}) for node in _sample(run.graph).tolist()]
+    around = Reader(settings, run.characters).neighbourhoods(run.graph, _sample(run.graph))
     asked_to_sum_up = [summary_prompt(run.templates, settings, each) for each in around]
     yield Calls("sum up neighbours", summaries, asked_to_sum_up, SUMMARY_CHARACTERS * 3 // 4)
     readings = [Reading.of(each, each.document.text[:SUMMARY_CHARACTERS] if summaries else None) for each in around]
@@ -99,7 +100,7 @@ def _choices(
 
 def _described(codebook: Codebook, graph: Graph, characters: int, keep: bool = False) -> Codebook:
     """With text of the graph's own, at the length that descriptions will have."""
-    filler = Document.excerpt(" ".join(text[:characters] for text in graph.text.of(_sample(graph))), characters).text
+    filler = Document.excerpt(" ".join(text[:characters] for text in graph.texts(_sample(graph))), characters).text
     descriptions = (f"{filler} {each.description}" if keep else filler for each in codebook.classes)
     return Codebook(
         classes=tuple(Concept(name=n, description=d) for n, d in zip(codebook.names, descriptions, strict=True))
@@ -107,5 +108,4 @@ def _described(codebook: Codebook, graph: Graph, characters: int, keep: bool = F
 
 
 def _sample(graph: Graph) -> np.ndarray:
-    nodes = graph.nodes_with_text()
-    return nodes[row_sample(len(nodes), _SAMPLE)]
+    return graph.with_text(_SAMPLE)

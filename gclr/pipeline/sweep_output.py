@@ -1,22 +1,20 @@
 """A finished sweep as Python objects, and as the files of its folder."""
 
-from collections.abc import Container, Mapping, Sequence
+import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import yaml
 
 from gclr.errors import GclrError
-from gclr.io.storage import Location
-from gclr.llm.model import Usage
-from gclr.methods.sweeps.plan import SweepPlan
-from gclr.methods.sweeps.ranking import Scores, TrialKey, rank
-from gclr.pipeline.cluster_run import ClusterRun
-from gclr.pipeline.learn_run import LearnRun
-from gclr.pipeline.workbench import Workbench
-from gclr.report.page import REPORT, sweep_page
+from gclr.methods.sweeps.ranking import rank
+from gclr.pipeline.sweep_host import SweepHost
+from gclr.report.page import sweep_page
 from gclr.report.sweep_files import plot_png, results_csv, trials_csv
-from gclr.run.folder import FORMAT_VERSION, RunFolder, versions
+from gclr.run.folder import FORMAT_VERSION, REPORT, SUMMARY, RunFolder, json_bytes
+from gclr.run.summary import versions
+from gclr.settings.locations import Location
 
 FILES = ("results.csv", "trials.csv", "plot.png", "best.yaml", REPORT)
 
@@ -35,32 +33,29 @@ class SweepResult:
             raise GclrError(f"There is no winner: every setting collapsed, or has no {self.summary['rank_by']} score.")
 
 
-def collect(
-    bench: Workbench,
-    folder: RunFolder,
-    plan: SweepPlan,
-    common: Mapping[str, Any],
-    points: Sequence[dict[str, Any]],
-    runs: Mapping[TrialKey, ClusterRun | LearnRun],
-    scores: Scores,
-    collapsed: Container[TrialKey],
-    errors: Mapping[TrialKey, str],
-) -> SweepResult:
-    seeds, rank_by = [seed for point, seed in runs if point == 0], plan.ranked_by
+def collect(host: SweepHost, folder: RunFolder) -> SweepResult:
+    bench, plan, common, errors, (scores, collapsed) = host.bench, host.plan, host.common, host.errors, host.scores()
+    seeds, rank_by, points = plan.seeds, plan.ranked_by, list(dict.fromkeys(point for point, _ in host.trials()))
 
-    def checked(point: int, names: Any) -> dict[str, Any]:
-        values = runs[point, seeds[0]].settings.model_dump(mode="json")
-        return {name: values[name] for name in names if name != "seed"}
+    def checked(point: str, names: Any) -> dict[str, Any]:
+        with suppress(GclrError):  # drawn values may not go together; the trial has that error
+            values = host.settings_of(point, seeds[0]).model_dump(mode="json")
+            return {name: values[name] for name in names if name != "seed"}
+        return json.loads(point)
 
-    varied = [checked(index, point) for index, point in enumerate(points)]
-    standings = rank(varied, seeds, scores, collapsed, rank_by)
+    varied = {point: checked(point, json.loads(point)) for point in points}
+    standings = rank(varied, seeds, scores, errors, collapsed, rank_by)
     first = standings[0]
-    best = checked(first.point, [*common, *first.settings]) if first.can_win and rank_by in first.scores else None
+    best = (
+        checked(points[first.point], [*common, *first.settings]) if first.can_win and rank_by in first.scores else None
+    )
     summary = {
         "format_version": FORMAT_VERSION,
         "command": "sweep",
         "of": plan.command,
-        "settings": checked(0, [name for name in common if all(name not in point for point in points)]),
+        "settings": checked(
+            points[first.point], [name for name in common if all(name not in each for each in varied.values())]
+        ),
         "versions": versions(),
         "seeds": seeds,
         "rank_by": rank_by,
@@ -68,10 +63,10 @@ def collect(
         "standings": [asdict(standing) for standing in standings],
         "trials": [
             {"settings": varied[key[0]], "seed": key[1], "error": errors.get(key), "scores": scores.get(key, {})}
-            for key in runs
+            for key in host.trials()
+            if key in scores or key in errors
         ],
-        "llm": asdict(sum((run.usage for run in runs.values()), Usage()))
-        | {"asked": len(set().union(*(run.asked_nodes for run in runs.values()))), "engine_loads": bench.engines.loads},
+        "llm": asdict(host.usage) | {"asked": len(host.asked), "engine_loads": bench.engines.loads},
         "timings": bench.progress.timings(),
     }
     winner = (
@@ -81,5 +76,6 @@ def collect(
     )
     plot = plot_png(summary)
     contents = (results_csv(summary), trials_csv(summary), plot, winner.encode(), sweep_page(summary, plot))
-    folder.finish(contents, summary, bench.progress)
+    folder.write(dict(zip(FILES, contents, strict=True)) | {SUMMARY: json_bytes(summary)}, bench.progress)
+    folder.keep_node_files([])
     return SweepResult(best, summary, folder.path)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gclr.run.numbering import places_by_number
+from gclr.run.summary import Summary
 
 _DECIDERS = {
     "given": "its given label",
@@ -85,23 +85,21 @@ class Explanation:
         ]
 
 
-def account(summary: Mapping[str, Any], node: Mapping[str, Any]) -> list[str]:
+def account(summary: Summary, node: Mapping[str, Any]) -> list[str]:
     """`node` is its rows of assignments.parquet and trace.parquet together."""
-    names = [summary["classes"][place]["name"] for place in places_by_number(summary)]
-    return list(
-        {"cluster": _of_cluster, "learn": _of_learn, "label": _of_label}[summary["command"]](summary, node, names)
-    )
+    names = [summary.names[place] for place in summary.places_by_number]
+    return list({"cluster": _of_cluster, "learn": _of_learn, "label": _of_label}[summary.command](summary, node, names))
 
 
-def _of_cluster(summary: Mapping[str, Any], node: Mapping[str, Any], names: list[str]) -> Iterator[str]:
+def _of_cluster(summary: Summary, node: Mapping[str, Any], names: list[str]) -> Iterator[str]:
     moved = "; feedback moved it" if node["candidates"][0] != node["start_cluster"] else ""
     yield f"The start put it in {names[node['start_cluster']]} ({node['start_confidence']:.0%}){moved}."
     yield from _of_answer(summary, node, asked=node["asked_in_round"] is not None)
-    if summary["graph"]["edges"]["kept"] and summary["links"]["weight"] == 0:
-        yield summary["links"]["verdict"]
+    if summary.graph.edges["kept"] and summary.links.weight == 0:
+        yield summary.links.verdict
 
 
-def _of_label(summary: Mapping[str, Any], node: Mapping[str, Any], names: list[str]) -> Iterator[str]:
+def _of_label(summary: Summary, node: Mapping[str, Any], names: list[str]) -> Iterator[str]:
     if node["source"] == "given":
         yield "The graph model learned from it."
         return
@@ -109,17 +107,17 @@ def _of_label(summary: Mapping[str, Any], node: Mapping[str, Any], names: list[s
     yield from _of_answer(summary, node, node["asked"])
 
 
-def _of_answer(summary: Mapping[str, Any], node: Mapping[str, Any], asked: bool) -> Iterator[str]:
-    who = "table" if summary["settings"]["answers"] else "LLM"
+def _of_answer(summary: Summary, node: Mapping[str, Any], asked: bool) -> Iterator[str]:
+    who = "table" if summary.settings["answers"] else "LLM"
     if not asked:
         yield f"The {who} was not asked about it."
     elif node["llm_label"] is None:
         yield f"The {who} was asked, but abstained or failed."
     else:
-        yield f"The {who} said {node['llm_label']}{_sureness(node)}. {summary['trust']['verdict']}"
+        yield f"The {who} said {node['llm_label']}{_sureness(node)}. {summary.trust.verdict}"
 
 
-def _of_learn(summary: Mapping[str, Any], node: Mapping[str, Any], names: list[str]) -> Iterator[str]:
+def _of_learn(summary: Summary, node: Mapping[str, Any], names: list[str]) -> Iterator[str]:
     if node["split"] in ("fit", "validation"):
         yield f"It was a {node['split']} node, which the models learned from."
         return
@@ -133,7 +131,7 @@ def _of_learn(summary: Mapping[str, Any], node: Mapping[str, Any], names: list[s
     yield f"The LLM said {node['llm_label']}{_sureness(node)}{words}."
     if node["context"]:
         yield f"Of the neighbours it read: {node['context']}"
-    accuracy = summary["metrics"]["validation"]
+    accuracy = (summary.metrics or {})["validation"]
     if accuracy["llm"] is not None:
         yield f"On validation nodes the LLM was {accuracy['llm']:.0%} right, the graph model {accuracy['graph']:.0%}."
 

@@ -28,6 +28,7 @@ class Forecast:
     driver_bytes: int  # at the peak, with Ray's own processes
     machine_bytes: int
     engines: list[EngineSize]
+    disk_bytes: int  # for the shards, at the peak
 
     @property
     def calls(self) -> int:
@@ -60,6 +61,7 @@ class Forecast:
             f"Memory for the graph: about {_size(self.driver_bytes)} on this machine, "
             f"which has {_size(self.machine_bytes)}.{short}"
         )
+        lines.append(f"Disk for its shards: about {_size(self.disk_bytes)}.")
         for each in self.engines:
             where = f"on {each.gpus} GPU{'s' * (each.gpus > 1)}" if each.gpus else "on the CPU"
             lines.append(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gclr.report.wording import calls_line
+from gclr.run.summary import Summary
 
 
 def step_line(step: Mapping[str, Any]) -> str:
@@ -20,34 +21,35 @@ def step_line(step: Mapping[str, Any]) -> str:
     return f"Step {step['step']}: {accuracy}{outcome}.{failed}"
 
 
-def findings(summary: dict[str, Any]) -> list[str]:
-    llm, settings, steps, lines = summary["llm"], summary["settings"], summary["steps"], []
+def findings(summary: Summary) -> list[str]:
+    llm, settings, steps, lines = summary.llm, summary.settings, summary.steps, []
     if len(steps) > 1:
-        kept = max(step["step"] for step in steps if step["accepted"])
+        kept = max(step.step for step in steps if step.accepted)
         whose = f"that of step {kept}" if kept else "the starting one: no update was accepted"
-        early = ", when validation had stopped improving" if len(steps) - 1 < summary["step_limit"] else ""
+        early = ", when validation had stopped improving" if len(steps) - 1 < summary.step_limit else ""
         lines.append(f"Learning ended at step {len(steps) - 1}{early}. The codebook is {whose}.")
-    if llm["model"] is None:
+    if llm.model is None:
         lines.append("There was no model: the graph model labelled the nodes, and typical terms describe the classes.")
     else:
-        if settings["context"] is None and summary["links"]["context"] == "node" and summary["graph"]["edges"]["kept"]:
+        if settings["context"] is None and summary.links.context == "node" and summary.graph.edges["kept"]:
             lines.append("The links agree with neither the text nor the labels, so the predictor read no neighbours.")
         why = "as you set" if settings["decide"] != "auto" else "since the predictor did not beat it on validation"
-        if summary["decided_by"] == "llm":
+        if summary.decided_by == "llm":
             why = "as you set" if settings["decide"] != "auto" else "since it did better on validation"
             lines.append(f"The predictor's answers stand, {why}; the graph model labelled the other nodes.")
         else:
             lines.append(f"The graph model decided, {why}; the predictor's answers are in llm_label.")
         lines.append(calls_line(llm))
-    if summary["split"]["test"] and not settings["hide_labels"]:
+    if summary.split["test"] and not settings["hide_labels"]:
         lines.append("Held-out nodes keep their given label; what was predicted for them is in predicted_label.")
     return lines
 
 
-def score_rows(summary: dict[str, Any]) -> list[list[str]]:
+def score_rows(summary: Summary) -> list[list[str]]:
     """A header, then the predictor's and the graph model's accuracy in percent. Empty if nothing could be scored."""
-    validation, test, counts = summary["metrics"]["validation"], summary["metrics"]["test"] or {}, summary["split"]
-    start = summary["steps"][0]["validation_accuracy"] if len(summary["steps"]) > 1 else None
+    metrics, counts = summary.metrics or {}, summary.split
+    validation, test = metrics["validation"], metrics["test"] or {}
+    start = summary.steps[0].validation_accuracy if len(summary.steps) > 1 else None
     columns = {
         f"Validation ({counts['validation']:,})": (start, validation["llm"], validation["graph"]),
         f"Held out, asked ({test.get('asked', 0):,})": (

@@ -11,11 +11,12 @@ from gclr.io.spreadsheet import csv_bytes
 from gclr.report.sweep_wording import SCORE_NAMES, point_name, shown_scores
 
 _PLOTTED_POINTS = 40
+_FLAWS = ("failed", "collapsed", "stopped")
 
 
 def results_csv(summary: dict[str, Any]) -> bytes:
     rows = [
-        {"rank": place, **each["settings"], "failed": each["failed"], "collapsed": each["collapsed"]}
+        {"rank": place, **each["settings"], **{flaw: each[flaw] for flaw in _FLAWS}}
         | {
             f"{name}_{part}": pair[at]
             for name, pair in each["scores"].items()
@@ -44,7 +45,7 @@ def plot_png(summary: dict[str, Any]) -> bytes:
         for place, each in enumerate(standings):
             if name in each["scores"]:
                 mean, sd = each["scores"][name]
-                colour = "0.65" if each["failed"] or each["collapsed"] else "C1" if place == 0 else "C0"
+                colour = "0.65" if any(map(each.get, _FLAWS)) else "C1" if place == 0 else "C0"
                 panel.errorbar(100 * mean, place, xerr=100 * sd, fmt="o", color=colour, markersize=5)
         panel.set_xlabel(f"{SCORE_NAMES[name]}, %")
         panel.grid(color="0.92")

@@ -41,5 +41,5 @@ def shown_scores(sweep: dict[str, Any]) -> list[str]:
 
 def point_name(standing: dict[str, Any]) -> str:
     settings = ", ".join(f"{name}={str(value)[:40]}" for name, value in standing["settings"].items()) or "as given"
-    flaws = "".join(f" ({standing[flaw]} {flaw})" for flaw in ("failed", "collapsed") if standing[flaw])
+    flaws = "".join(f" ({standing[flaw]} {flaw})" for flaw in ("failed", "collapsed", "stopped") if standing[flaw])
     return settings + flaws

@@ -14,6 +14,7 @@ from gclr.io.progress import Progress
 from gclr.report import cluster_wording, label_wording, learn_wording, sweep_wording
 from gclr.report.forecast import Forecast
 from gclr.report.wording import correction_lines
+from gclr.run.summary import Summary
 
 _WORTH_A_LINE_SECONDS = 1.0
 _LOG_EVERY_SECONDS = 20.0
@@ -80,31 +81,31 @@ def print_table(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,
     console.print(table)
 
 
-def print_clusters(summary: dict[str, Any]) -> None:
+def print_clusters(summary: Summary) -> None:
     for finding in (*cluster_wording.findings(summary), *correction_lines(summary)):
         say(finding)
     rows = [
-        [str(each["cluster"]), each["name"], f"{each['size']:,}", ", ".join(each["keywords"][:3])]
-        for each in summary["classes"]
+        [str(each.cluster), each.name, f"{each.size:,}", ", ".join((each.keywords or [])[:3])]
+        for each in summary.classes
     ]
     print_table([["#", "Name", "Size", "Keywords"], *rows], text_columns=(1, 3))
     if scores := cluster_wording.score_rows(summary):
         print_table(scores)
 
 
-def print_classes(summary: dict[str, Any]) -> None:
+def print_classes(summary: Summary) -> None:
     for finding in (*learn_wording.findings(summary), *correction_lines(summary)):
         say(finding)
-    rows = [[each["name"], f"{each['size']:,}", each["description"]] for each in summary["classes"]]
+    rows = [[each.name, f"{each.size:,}", each.description] for each in summary.classes]
     print_table([["Class", "Size", "Description"], *rows], text_columns=(0, 2))
     if scores := learn_wording.score_rows(summary):
         print_table(scores)
 
 
-def print_labels(summary: dict[str, Any]) -> None:
+def print_labels(summary: Summary) -> None:
     for finding in (*label_wording.findings(summary), *correction_lines(summary)):
         say(finding)
-    print_sizes({each["name"]: each["size"] for each in summary["classes"]})
+    print_sizes({each.name: each.size for each in summary.classes})
     if scores := label_wording.score_rows(summary):
         print_table(scores)
 

@@ -1,6 +1,6 @@
 """What every command's summary says in plain words, the same in the terminal and on the page."""
 
-from typing import Any
+from gclr.run.summary import LlmSummary, Summary
 
 METRIC_NAMES = {
     "accuracy": "Accuracy",
@@ -21,60 +21,59 @@ _VIEWS = {
 }
 
 
-def calls_line(llm: dict[str, Any]) -> str:
-    calls = f" Model calls: {llm['calls']:,} made, {llm['cached']:,} from the cache, {llm['failed']:,} failed."
-    return f"Asked about {llm['asked']:,} nodes; {llm['answered']:,} got an answer.{calls if llm['model'] else ''}"
+def calls_line(llm: LlmSummary) -> str:
+    calls = f" Model calls: {llm.calls:,} made, {llm.cached:,} from the cache, {llm.failed:,} failed."
+    return f"Asked about {llm.asked:,} nodes; {llm.answered:,} got an answer.{calls if llm.model else ''}"
 
 
-def skip_lines(summary: dict[str, Any]) -> list[str]:
-    llm = summary["llm"]
-    if not (count := llm.get("skipped")):
+def skip_lines(summary: Summary) -> list[str]:
+    llm = summary.llm
+    if not (count := llm.skipped):
         return []
-    named = ", ".join(map(repr, llm["skipped_ids"][:_NAMED_SKIPS])) + (", …" if count > _NAMED_SKIPS else "")
-    advice = "" if "corrections" in summary else " The same command with the same --out asks about them again."
+    named = ", ".join(map(repr, llm.skipped_ids[:_NAMED_SKIPS])) + (", …" if count > _NAMED_SKIPS else "")
+    advice = "" if summary.corrections else " The same command with the same --out asks about them again."
     return [
-        f"Skipped {count:,} that the model gave no answer for: {named}. The last failure: {llm['last_error']}.{advice}"
+        f"Skipped {count:,} that the model gave no answer for: {named}. The last failure: {llm.last_error}.{advice}"
     ]
 
 
-def stop_lines(llm: dict[str, Any]) -> list[str]:
+def stop_lines(llm: LlmSummary) -> list[str]:
     stopped = (
-        f"Asking stopped early, with {llm.get('unspent', 0):,} nodes of the budget unspent: more such answers "
+        f"Asking stopped early, with {llm.unspent:,} nodes of the budget unspent: more such answers "
         "would have been of no use for the other nodes. To ask on and follow them, set trust=1."
     )
-    return [stopped] if llm.get("unspent") else []
+    return [stopped] if llm.unspent else []
 
 
-def trust_lines(summary: dict[str, Any]) -> list[str]:
-    trust, lines = summary.get("trust", {}), []
-    if trust.get("predictability"):
+def trust_lines(summary: Summary) -> list[str]:
+    trust, lines = summary.trust, []
+    if trust.predictability:
         lines.append(
-            f"Trust was {trust['weight']:.2f} of 1. Each answer was predicted from the others with a kappa of "
-            f"{trust['predictability']:.2f}."
+            f"Trust was {trust.weight:.2f} of 1. Each answer was predicted from the others with a kappa of "
+            f"{trust.predictability:.2f}."
         )
-    if shares := summary.get("views"):
-        ranked = sorted(shares, key=shares.get, reverse=True)
+    if shares := summary.views:
+        ranked = sorted(shares, key=shares.__getitem__, reverse=True)
         lines.append(f"The model went by: {', '.join(f'{_VIEWS[name]} {shares[name]:.0%}' for name in ranked)}.")
     return lines
 
 
-def correction_lines(summary: dict[str, Any]) -> list[str]:
-    corrections = summary.get("corrections")
+def correction_lines(summary: Summary) -> list[str]:
+    corrections = summary.corrections
     return [f"Corrected since, and not scored again: {' '.join(corrections)}"] if corrections else []
 
 
-def cost_rows(summary: dict[str, Any]) -> list[list[str]]:
-    """Of the invocation that computed the result."""
-    llm = summary.get("llm_first_run", summary["llm"])
+def cost_rows(llm: LlmSummary) -> list[list[str]]:
     titles = {"asked": "Nodes asked", "calls": "Calls", "cached": "Cached", "failed": "Failed"}
     titles |= {"prompt_tokens": "Tokens read", "output_tokens": "Tokens written"}
-    model = llm["model"]["name"] if llm.get("model") else "" if llm["calls"] + llm["cached"] else "None"
-    return [["Model", *titles.values()], [model, *(f"{llm[name]:,}" for name in titles)]]
+    model = llm.model["name"] if llm.model else "" if llm.calls + llm.cached else "None"
+    return [["Model", *titles.values()], [model, *(f"{getattr(llm, name):,}" for name in titles)]]
 
 
-def timings_line(summary: dict[str, Any]) -> str:
-    seconds = summary["timings"]
+def timings_line(seconds: dict[str, float]) -> str:
     slowest = [
-        f"{name} {seconds[name]:.0f} s" for name in sorted(seconds, key=seconds.get, reverse=True) if seconds[name] >= 1
+        f"{name} {seconds[name]:.0f} s"
+        for name in sorted(seconds, key=seconds.__getitem__, reverse=True)
+        if seconds[name] >= 1
     ]
     return f"{sum(seconds.values()):.0f} s in all" + (f": {', '.join(slowest)}." if slowest else ".")

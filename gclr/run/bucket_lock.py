@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from gclr.errors import GclrError
-from gclr.io.storage import BucketPath, write_whole
+from gclr.io.storage import write_whole
+from gclr.settings.locations import BucketPath
 
 _BEAT_SECONDS = 2.0
 _SILENT_SECONDS = 12.0

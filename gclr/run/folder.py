@@ -4,31 +4,27 @@ import hashlib
 import io
 import json
 import os
-import platform
 import shutil
 import tempfile
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from importlib import metadata
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import filelock
-
 from gclr.errors import GclrError
 from gclr.io.progress import Progress
-from gclr.io.storage import BucketPath, Location, files_in, remove_folder, write_whole
-from gclr.run.bucket_lock import BucketLock
+from gclr.io.storage import copy_file, files_in, reading, remove_folder, write_whole
 from gclr.run.damage import is_cut_short
+from gclr.run.lock import STATE, FolderLock
+from gclr.settings.locations import Location
 from gclr.settings.method import METHOD
 
-FORMAT_VERSION = 2
-SUMMARY = "summary.json"
+FORMAT_VERSION = 3
+SUMMARY, ASSIGNMENTS, CODEBOOK = "summary.json", "assignments.parquet", "codebook.yaml"
+REPORT, TRACE, HISTORY = "report.html", "trace.parquet", "history.json"
 ENGINE_LOG = "engine.log"
 PICKS = "picks"  # in the work folder: the nodes of each round
-_PACKAGES = ("gclr", "ray", "torch", "torch-geometric", "transformers", "sentence-transformers", "scikit-learn", "vllm")
 _CHUNK_BYTES = 8 * 2**20
-_STATE = ".gclr"  # holds the manifest, the lock and files on their way in
 
 Content = bytes | Callable[[BinaryIO], object]  # a large file is written piece by piece, by a function
 
@@ -42,36 +38,25 @@ class RunFolder:
         self.path = path
         self.fingerprint, self._overwrite = fingerprint, overwrite
         self._file_names = (*file_names, SUMMARY)
-        self._manifest_path = path / _STATE / "manifest.json"
-        self._work = path / _STATE / "work"
-        self._bucket_lock: BucketLock | None = None
+        self._manifest_path = path / STATE / "manifest.json"
+        self._work = path / STATE / "work"
+        self._lock = FolderLock(path)
 
     @classmethod
     def existing(cls, path: Location, file_names: tuple[str, ...]) -> "RunFolder":
         """To write some files of the run that is there again."""
         if (fingerprint := cls(path, "", file_names, False)._manifest()["fingerprint"]) is None:
             raise GclrError(
-                f"{path} has lost its {_STATE} folder, which tells your files from the run's. Copy that too."
+                f"{path} has lost its {STATE} folder, which tells your files from the run's. Copy that too."
             )
         return cls(path, fingerprint, file_names, False)
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def claimed(self, lock: FolderLock | None = None) -> Iterator[None]:
         """Refuse a folder that this run may not write to, and keep other runs out of it meanwhile."""
         self._check()
-        busy, lock_file = GclrError(f"Another gclr run is writing to {self.path}."), self.path / _STATE / "lock"
-        with ExitStack() as locks:
-            if isinstance(lock_file, BucketPath):
-                self._bucket_lock = BucketLock(lock_file, busy)
-                locks.enter_context(self._bucket_lock.held())
-            else:
-                try:
-                    lock_file.parent.mkdir(parents=True, exist_ok=True)
-                    locks.enter_context(filelock.FileLock(lock_file).acquire(timeout=0))
-                except filelock.Timeout:
-                    raise busy from None
-                except OSError as error:
-                    raise GclrError(f"Cannot write to {self.path}: {error.strerror}.") from error
+        with nullcontext(lock) if lock else FolderLock(self.path) as self._lock:
+            self._lock.take()
             self._publish_staged()
             self._check()
             yield
@@ -83,7 +68,9 @@ class RunFolder:
 
     @property
     def is_complete(self) -> bool:
-        return self.is_same_run and all((self.path / name).is_file() for name in self._file_names)
+        sizes = self._manifest().get("node_files", {})
+        is_all_there = self.is_same_run and all((self.path / name).is_file() for name in (*self._file_names, *sizes))
+        return is_all_there and all((self.path / name).stat().st_size == size for name, size in sizes.items())
 
     @property
     def has_staged_files(self) -> bool:
@@ -115,9 +102,10 @@ class RunFolder:
 
     def copy_to(self, target: Location) -> None:
         """The run that last finished here, which then opens there as it did here."""
-        for name in self.own_files:
-            write_whole(target / name, (self.path / name).read_bytes())
-        write_whole(target / _STATE / self._manifest_path.name, json_bytes(self._manifest() | {"work": None}))
+        for name in (*self.own_files, *self._manifest().get("node_files", ())):
+            if (self.path / name).is_file():
+                copy_file(self.path / name, target / name)
+        write_whole(target / STATE / self._manifest_path.name, json_bytes(self._manifest() | {"work": None}))
 
     def users_files(self) -> list[str]:
         """Files under our names that the user edited or put there."""
@@ -138,8 +126,7 @@ class RunFolder:
         incoming = {name: files[name] for name in sorted(files, key=SUMMARY.__eq__) if name not in kept}
         try:
             new_hashes = {name: [self._stage(name, content)] for name, content in incoming.items()}
-            if self._bucket_lock:
-                self._bucket_lock.check()
+            self._lock.check()
             if not self.is_same_run:
                 (self.path / SUMMARY).unlink(missing_ok=True)
                 self._remove_former_run(keep=incoming)
@@ -156,10 +143,20 @@ class RunFolder:
         if kept and progress:
             progress.note(f"Left as you edited it: {', '.join(kept)}.")
 
-    def finish(self, contents: Sequence[Content], summary: dict[str, Any], progress: Progress) -> None:
-        """Write the run's files, given in the order of their names."""
-        with progress.stage("write the results"):
-            self.write(dict(zip(self._file_names, (*contents, json_bytes(summary)), strict=True)), progress)
+    def begin_node_folder(self, key: str) -> Location:
+        """For the shards of a large run, which workers write in place. It is no part of a run until that is finished."""
+        manifest, name = self._manifest(), f"nodes-{key[:8]}"
+        self._save_manifest(manifest | {"node_folders": sorted({*manifest.get("node_folders", ()), name})})
+        return self.path / name
+
+    def keep_node_files(self, files: Sequence[Location]) -> None:
+        """Those of the run that was just written. Any other folder of shards goes."""
+        manifest = self._manifest()
+        sizes = {"/".join(file.parts[len(self.path.parts) :]): file.stat().st_size for file in files}
+        kept = {name.partition("/")[0] for name in sizes}
+        for name in set(manifest.get("node_folders", ())) - kept:
+            remove_folder(self.path / name)
+        self._save_manifest(manifest | {"node_folders": sorted(kept), "node_files": sizes})
 
     def _publish_staged(self) -> None:
         """Whoever next holds the folder finishes a write that was cut short: it may hold a person's corrections."""
@@ -180,7 +177,7 @@ class RunFolder:
     def _is_ours(self, name: str) -> bool:
         if not (self.path / name).is_file():
             return False
-        with (self.path / name).open("rb") as file:
+        with reading(self.path / name, in_place=False) as file:
             return _hash(file) in self._manifest()["files"].get(name, [])
 
     def _remove_former_run(self, keep: Container[str]) -> None:
@@ -206,7 +203,8 @@ class RunFolder:
             raise GclrError(
                 f"{self.path} holds a run with other input or settings. Add --overwrite, or choose another --out."
             )
-        if any(not entry.name.startswith((".", ENGINE_LOG)) for entry in self.path.iterdir()):
+        ours = (".", ENGINE_LOG, *self._manifest().get("node_folders", ()))
+        if any(not entry.name.startswith(ours) for entry in self.path.iterdir()):
             raise GclrError(
                 f"{self.path} holds files that are not a gclr run. Choose another --out, "
                 "or add --overwrite to write beside them."
@@ -214,7 +212,8 @@ class RunFolder:
 
     def _has_work(self) -> bool:
         """Picks cost nothing, so a run that got no further does not claim the folder."""
-        return any(not each.name.startswith(PICKS) for each in files_in(self._work, ""))
+        found = (each for each in files_in(self._work, "") if not each.name.startswith(PICKS))
+        return any(each.is_file() or files_in(each, ".parquet") for each in found)
 
     def _in_the_way(self, name: str) -> GclrError:
         return GclrError(
@@ -252,33 +251,7 @@ class RunFolder:
             return _hash(draft)
 
     def _incoming(self, name: str) -> Any:
-        return self.path / _STATE / f"{name}.incoming"
-
-
-def read_summary(folder: Location) -> dict[str, Any]:
-    """Of a finished run that labelled nodes."""
-    if not (folder / SUMMARY).exists() and RunFolder(folder, "", (), False).has_staged_files:
-        with RunFolder.existing(folder, ()).claimed():  # which puts them in place
-            pass
-    try:
-        summary = json.loads((folder / SUMMARY).read_bytes())
-        version, command = summary["format_version"], summary["command"]
-    except (OSError, ValueError, LookupError, TypeError):
-        raise GclrError(f"{folder} holds no finished gclr run.") from None
-    if version > FORMAT_VERSION:
-        raise GclrError(f"{folder} was written by a newer gclr. Upgrade to open it.")
-    if command == "sweep":
-        raise GclrError(
-            f"{folder} holds a sweep, which keeps scores but no labels. "
-            f"Run its winner first: gclr {summary['of']} GRAPH --config {folder / 'best.yaml'}"
-        )
-    return summary
-
-
-def versions() -> dict[str, str]:
-    """Of Python and of those packages that are installed: in a job's working folder, gclr itself is not."""
-    found = {name: each.version for name in _PACKAGES for each in metadata.distributions(name=name)}
-    return {"python": platform.python_version(), **found}
+        return self.path / STATE / f"{name}.incoming"
 
 
 def json_bytes(value: Any) -> bytes:

@@ -1,18 +1,17 @@
 """Before a run is computed into a folder: keep what a person corrected there, and clear away damaged files."""
 
-import json
 from contextlib import suppress
-from typing import Any
 
 import pandas as pd
 
 from gclr.errors import GclrError
 from gclr.io.caches import content_key
+from gclr.io.parquet_rows import ParquetRows
 from gclr.io.progress import Progress
 from gclr.io.spreadsheet import csv_bytes
-from gclr.io.storage import read_parquet, write_whole
-from gclr.run.folder import SUMMARY, RunFolder
-from gclr.run.result import ASSIGNMENTS, CODEBOOK, codebook_of
+from gclr.io.storage import write_whole
+from gclr.run.folder import ASSIGNMENTS, CODEBOOK, SUMMARY, RunFolder
+from gclr.run.summary import Summary
 
 _CORRECTIONS = "corrections.csv"
 
@@ -21,7 +20,7 @@ def make_ready(folder: RunFolder, progress: Progress) -> None:
     summary = stored_summary(folder)
     damaged = folder.damaged_files() + [CODEBOOK] * _is_codebook_cut(folder, summary)
     # Without its summary, a run shows its corrections only in its rows.
-    is_corrected = "corrections" in summary or (SUMMARY in damaged and len(_corrected_rows(folder)) > 0)
+    is_corrected = bool(summary and summary.corrections) or (SUMMARY in damaged and len(_corrected_rows(folder)) > 0)
     if is_corrected and not folder.is_same_run:
         _keep_corrected_run(folder, summary, progress)
     elif is_corrected and damaged:
@@ -31,31 +30,30 @@ def make_ready(folder: RunFolder, progress: Progress) -> None:
         progress.warn(f"{name} was cut short, and is written again. What was left of it is in {kept}.")
 
 
-def _is_codebook_cut(folder: RunFolder, summary: dict[str, Any]) -> bool:
+def _is_codebook_cut(folder: RunFolder, summary: Summary | None) -> bool:
     """YAML has no end to look for. A person who deletes the last classes leaves whole lines."""
-    if "classes" not in summary or not (folder.path / CODEBOOK).is_file():
+    if summary is None or not (folder.path / CODEBOOK).is_file():
         return False
     content = (folder.path / CODEBOOK).read_bytes()
-    return codebook_of(summary).to_yaml().encode().startswith(content) and not content.endswith(b"\n")
+    return summary.codebook.to_yaml().encode().startswith(content) and not content.endswith(b"\n")
 
 
-def stored_summary(folder: RunFolder) -> dict[str, Any]:
+def stored_summary(folder: RunFolder) -> Summary | None:
     with suppress(OSError, ValueError):
-        if isinstance(summary := json.loads((folder.path / SUMMARY).read_bytes()), dict):
-            return summary
-    return {}
+        return Summary.model_validate_json((folder.path / SUMMARY).read_bytes())
+    return None
 
 
 def _corrected_rows(folder: RunFolder) -> pd.DataFrame:
-    with suppress(OSError, ValueError, KeyError):
-        table = read_parquet(folder.path / ASSIGNMENTS).to_pandas()
-        return table.loc[table["source"] == "person", ["id", "label"]]
+    with suppress(GclrError, KeyError):
+        batches = (batch.to_pandas() for _, batch in ParquetRows([folder.path / ASSIGNMENTS]).batches())
+        return pd.concat(batch.loc[batch["source"] == "person", ["id", "label"]] for batch in batches)
     return pd.DataFrame()
 
 
-def _keep_corrected_run(folder: RunFolder, summary: dict[str, Any], progress: Progress) -> None:
+def _keep_corrected_run(folder: RunFolder, summary: Summary | None, progress: Progress) -> None:
     """Named by its content, so that a run which is resumed keeps one copy."""
-    kept = folder.path / f"corrected-{content_key(summary.get('corrections'), summary.get('timings'))[:8]}"
+    kept = folder.path / f"corrected-{content_key(summary and (summary.corrections, summary.timings))[:8]}"
     folder.copy_to(kept)
     if len(rows := _corrected_rows(folder)):
         write_whole(kept / _CORRECTIONS, csv_bytes(rows, "utf-8-sig"))

@@ -2,24 +2,24 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pydantic
+import pyarrow as pa
 import safetensors.numpy
 
 from gclr.errors import GclrError, first_line
 from gclr.evidence.model import Model
-from gclr.io.storage import Location
+from gclr.io.arrays import array
+from gclr.io.tensors import OUTLINE, as_tensors, from_tensors, tensor_bytes
 from gclr.run.folder import FORMAT_VERSION
+from gclr.settings.locations import Location
 from gclr.views.features import FEATURE_COLUMNS, Features, Featuriser
-from gclr.views.views import Viewer
+from gclr.views.views import LINK_VIEWS, Viewer
 from gclr.views.wording import Wording
 from gclr.views.words import Words
 
 MODEL = "model.safetensors"
-_OUTLINE = "outline"  # JSON, in which each array is replaced by the name of its tensor
 
 
 @dataclass(frozen=True)
@@ -29,34 +29,27 @@ class Space:
     The fields of this class, and of the classes inside it, are the stored format.
     """
 
-    __pydantic_config__ = pydantic.ConfigDict(arbitrary_types_allowed=True)
-
     featuriser: Featuriser
-    own: Features  # joined only
-    points: np.ndarray  # the strongest columns of the diffused view
+    own: Features | None  # joined only. None, as are the points, where the run has a folder of shards
+    points: np.ndarray | None  # the strongest columns of the diffused view
     over_links: dict[str, np.ndarray]
     viewer: Viewer | None = None  # None in format 1
     wording: Wording | None = None
     model: Model | None = None  # None in format 1, and where fine-tuned networks decided
 
+    def with_vectors(self, vectors: pa.Table) -> "Space":
+        own = Features(array(vectors, "joined"), {}, array(vectors, "text_hash"))
+        over_links = {name: array(vectors, name) for name in LINK_VIEWS if name in vectors.column_names}
+        return replace(self, own=own, points=array(vectors, "points"), over_links=over_links)
+
+    def vectors(self, nodes: np.ndarray) -> dict[str, np.ndarray]:
+        assert self.own is not None
+        columns = {"joined": self.own.joined, "text_hash": self.own.text_hashes, **self.over_links}
+        return {name: values[nodes] for name, values in columns.items()}
+
 
 def model_bytes(others: Mapping[str, np.ndarray], method: str, space: Space) -> bytes:
-    tensors = dict(others)
-
-    def outlined(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            tensors[name := f"space/{len(tensors)}"] = value
-            return {"tensor": name}
-        return (
-            value.item()
-            if isinstance(value, np.generic)
-            else {each.name: getattr(value, each.name) for each in fields(value)}
-        )
-
-    outline = json.dumps(replace(space, points=space.points.astype(np.float16)), default=outlined)
-    tensors[_OUTLINE] = np.frombuffer(outline.encode(), np.uint8)
-    contiguous = {name: np.require(array, requirements="C") for name, array in tensors.items()}
-    return safetensors.numpy.save(contiguous, {"format_version": str(FORMAT_VERSION), "method": method})
+    return tensor_bytes({**others, **as_tensors(space)}, {"format_version": str(FORMAT_VERSION), "method": method})
 
 
 def read_space(folder: Location) -> Space | None:
@@ -65,13 +58,9 @@ def read_space(folder: Location) -> Space | None:
         tensors = safetensors.numpy.load((folder / MODEL).read_bytes())
     except (OSError, safetensors.SafetensorError) as error:
         raise GclrError(f"Cannot read {folder / MODEL}: {first_line(error)}") from error
-    if _OUTLINE not in tensors:
+    if OUTLINE not in tensors:
         return _of_format_1(tensors) if "nodes/features" in tensors else None
-    outline = json.loads(
-        tensors[_OUTLINE].tobytes(), object_hook=lambda each: tensors.get(each.get("tensor", ""), each)
-    )
-    space = pydantic.TypeAdapter(Space).validate_python(outline)
-    return replace(space, points=space.points.astype(np.float32))
+    return from_tensors(Space, tensors)
 
 
 def _of_format_1(tensors: Mapping[str, np.ndarray]) -> Space:

@@ -3,15 +3,16 @@
 import logging
 import os
 import secrets
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from unittest import mock
 
 import psutil
 
+from gclr.runtime import reaper
 from gclr.runtime.environment import environment
 
 _LOOPBACK = "lo0" if psutil.MACOS else "lo"
@@ -37,7 +38,6 @@ _QUIET_ENVIRONMENT = {
 }
 # Ray keeps its token for the life of the process, so every embedded Ray of this process shares one.
 _TOKEN = secrets.token_hex(32)
-_MARK = "GCLR_EMBEDDED_RAY"
 _LONGEST_SCRATCH_PATH = 32  # Ray adds about 70 bytes, and a Mac allows 103
 
 
@@ -48,19 +48,16 @@ def embedded_ray(worker_environment: Mapping[str, str]) -> Iterator[None]:
         environment({**PRIVATE_ENVIRONMENT, **_QUIET_ENVIRONMENT, "RAY_AUTH_TOKEN": _TOKEN, "RAY_TMPDIR": scratch}),
     ):
         import ray
-        from ray._private import node, ray_constants, worker
-        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
+        from gclr.runtime import private
 
         # Ray asks the clouds' metadata addresses where it runs, unless it finds this file in its home folder.
         Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")
         real_home = str(Path.home())
-        AuthenticationTokenLoader.instance().reset_cache()
-        # The constant was fixed at import, which in a notebook may have been long before.
-        loopback = mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False)
-        # Ray prints its retries even with log_to_driver off. Failures that matter reach us as exceptions.
-        with loopback, mock.patch.object(worker, "print_to_stdstream", lambda *_, **__: None):
+        private.forget_the_token()
+        with private.on_loopback(), _reaped(scratch):
             try:
-                with environment({"HOME": scratch, _MARK: scratch}), mock.patch.object(node.Node, "start_log_monitor"):
+                with environment({"HOME": scratch, reaper.MARK: scratch}):
                     ray.init(
                         address="local",
                         include_dashboard=False,
@@ -70,13 +67,26 @@ def embedded_ray(worker_environment: Mapping[str, str]) -> Iterator[None]:
                     )
                 yield
             finally:
-                started = _processes_of(scratch)
+                started = reaper.processes_of(scratch)
                 try:
-                    _stop_serve()
+                    private.stop_serve_at_once()
                     ray.shutdown()
                 finally:
-                    _end(started | _processes_of(scratch))
-                    AuthenticationTokenLoader.instance().reset_cache()
+                    reaper.end(started | reaper.processes_of(scratch))
+                    private.forget_the_token()
+
+
+@contextmanager
+def _reaped(scratch: str) -> Iterator[None]:
+    """Should this process be killed meanwhile."""
+    command, quiet = [sys.executable, "-P", reaper.__file__, scratch], subprocess.DEVNULL
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+    ) as watching:
+        try:
+            yield
+        finally:
+            watching.kill()
 
 
 @contextmanager
@@ -92,33 +102,3 @@ def _scratch_folder() -> Iterator[str]:
             yield str(link)
         finally:
             link.unlink()
-
-
-def _stop_serve() -> None:
-    """Serve's client polls its controller from a thread, until it sees the controller die."""
-    context = sys.modules.get("ray.serve.context")
-    if context is not None and context._global_client is not None:
-        import ray
-
-        controller = context._global_client._controller
-        context._disconnect()
-        ray.kill(controller)
-        with suppress(ray.exceptions.RayError):
-            ray.get(controller.check_alive.remote(), timeout=5)
-
-
-def _processes_of(scratch: str) -> set[psutil.Process]:
-    """This Ray's processes and no others: those that inherited its mark, and their descendants."""
-    found: set[psutil.Process] = set()
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.pid != os.getpid() and process.environ().get(_MARK) == scratch:
-                found |= {process, *process.children(recursive=True)}
-    return found
-
-
-def _end(processes: set[psutil.Process]) -> None:
-    for process in processes:
-        with suppress(psutil.Error):
-            process.kill()
-    psutil.wait_procs(processes, timeout=2)

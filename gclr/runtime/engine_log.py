@@ -3,7 +3,6 @@
 import base64
 import re
 from contextlib import suppress
-from pathlib import Path
 
 from gclr.errors import EngineFailed, first_line
 
@@ -44,11 +43,11 @@ def root_cause(log: str) -> str | None:
 
 
 def _printed() -> str:
-    from ray._private.worker import global_worker
+    from gclr.runtime.private import log_files
 
     tails = []
-    for name in (global_worker.get_out_file_path(), global_worker.get_err_file_path()):
-        with suppress(OSError), Path(name).open("rb") as file:
+    for path in log_files():
+        with suppress(OSError), path.open("rb") as file:
             file.seek(max(file.seek(0, 2) - _KEPT_BYTES, 0))
             tails.append(file.read().decode(errors="replace"))
     return re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(tails))

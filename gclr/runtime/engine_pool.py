@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
-import torch
-
 from gclr.errors import GclrError
 from gclr.io.progress import Progress
 from gclr.llm.requests import Reply, Request
@@ -15,6 +13,7 @@ from gclr.llm.spec import ModelSpec
 from gclr.llm.threads import as_they_finish
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import ModelSettings
+from gclr.views.hardware import free_gpu_memory
 
 if TYPE_CHECKING:
     from gclr.runtime.engine_client import EngineClient
@@ -24,14 +23,10 @@ _OPEN_CALLS_PER_REPLICA = 4
 _STARTS = 3  # of two attempts each; a model that will not load gets no second start
 
 
-def prompts_per_call(spec: ModelSpec) -> int:
-    return 64 if spec.on_gpu else 16
-
-
 class EnginePool:
     def __init__(self, ray_cluster: RayCluster, spec: ModelSpec, settings: ModelSettings, progress: Progress) -> None:
         self._ray_cluster, self._spec, self._settings, self._progress = ray_cluster, spec, settings, progress
-        self.prompts_per_call = prompts_per_call(spec)
+        self.prompts_per_call = spec.prompts_per_call
         self.open_calls = _OPEN_CALLS_PER_REPLICA * settings.max_replicas
         self._client: EngineClient | None = None
         self._janitor: Any = None
@@ -83,7 +78,7 @@ class EnginePool:
 
     def _start(self) -> None:
         self._ray_cluster.connect()
-        torch.cuda.empty_cache()  # vLLM claims most of a GPU that this process may have used
+        free_gpu_memory()  # vLLM claims most of a GPU that this process may have used
         from gclr.runtime.engine_client import EngineUnavailable
         from gclr.runtime.placement import Shape, wait_for_room
 

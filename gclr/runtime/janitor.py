@@ -6,7 +6,8 @@ from typing import Any
 
 import ray
 from ray import serve
-from ray._private import state
+
+from gclr.runtime.private import delete_without_waiting, is_running
 
 
 @ray.remote(num_cpus=0, resources={"node:__internal_head__": 0.001})
@@ -26,10 +27,10 @@ def hire_janitor(app: str) -> Any:
 
 
 def _sweep_after(app: str, job_id: str, janitor: ray.actor.ActorHandle) -> None:
-    while any(job["JobID"] == job_id and not job["IsDead"] for job in state.jobs()):
+    while is_running(job_id):
         time.sleep(2)
     try:
         if app in serve.status().applications:
-            serve.delete(app, _blocking=False)
+            delete_without_waiting(app)
     finally:
         ray.kill(janitor)

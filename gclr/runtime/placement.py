@@ -1,15 +1,16 @@
 """Whether a cluster has, or will get, a machine for a piece of work. Ray itself would wait for one for ever."""
 
-import json
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import ray
-from ray.autoscaler.v2.sdk import get_cluster_status
-from ray.experimental import internal_kv
 
 from gclr.errors import GclrError
 from gclr.io.progress import Progress
+from gclr.runtime.private import launches
 
 LAUNCH_DEADLINE_SECONDS = 3600  # even scarce spot machines come within that
 _QUIET_SECONDS = 30  # several rounds of any autoscaler
@@ -54,7 +55,7 @@ def wait_for_room(shape: Shape, what: str, can_grow: bool, progress: Progress) -
     try:
         with progress.stage(f"wait for a node with {shape}"):
             while not shape.fits():
-                launching, failure = _launches()
+                launching, failure = launches()
                 active = time.monotonic() if launching else active
                 if failure and not last_failure:
                     progress.note(f"A node did not start, and the autoscaler goes on trying: {failure}")
@@ -76,10 +77,28 @@ def beside_the_driver() -> dict[str, str]:
     return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
 
 
-def _launches() -> tuple[bool, str | None]:
-    """Whether any node is on its way, and why the latest launch failed, if it did."""
-    status = get_cluster_status(ray.get_runtime_context().gcs_address)
-    # The autoscaler of version 1 reports elsewhere.
-    older = json.loads(internal_kv._internal_kv_get("__autoscaling_status") or "{}").get("autoscaler_report", {})
-    pending = [status.pending_launches, status.pending_nodes, older.get("pending_launches"), older.get("pending_nodes")]
-    return any(pending), next((each.details or "no reason was given" for each in status.failed_launches), None)
+def drivers_resources() -> dict[str, float]:
+    return next(node["Resources"] for node in ray.nodes() if node["NodeID"] == ray.get_runtime_context().get_node_id())
+
+
+def drivers_node_resource() -> dict[str, float]:
+    """For a placement group of Tune's, which takes no labels."""
+    return {next(name for name in drivers_resources() if name.startswith("node:") and "internal" not in name): 0.001}
+
+
+def other_nodes() -> frozenset[str]:
+    return frozenset(node["NodeID"] for node in ray.nodes() if node["Alive"]) - set(beside_the_driver().values())
+
+
+def on_every_node(function: Callable[[], Any], seconds: float) -> list[Any]:
+    """Beside the driver's. Nodes that are lost meanwhile, or too slow, give no result."""
+    task = ray.remote(num_cpus=0, max_retries=0)(lambda: function())
+    calls = [task.options(label_selector={"ray.io/node-id": node}).remote() for node in other_nodes()]
+    done, late = ray.wait(calls, num_returns=len(calls), timeout=seconds) if calls else ([], [])
+    for call in late:
+        ray.cancel(call)
+    results = []
+    for call in done:
+        with suppress(ray.exceptions.RayError):
+            results.append(ray.get(call))
+    return results

@@ -3,17 +3,15 @@
 import logging
 import os
 import sys
+import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-import joblib
-import torch
-
 from gclr.errors import GclrError, first_line
 from gclr.io.progress import Progress
-from gclr.io.storage import Location
 from gclr.runtime.embedded import embedded_ray
+from gclr.settings.locations import Location
 from gclr.views.hardware import device_environment
 
 WORKER_ENVIRONMENT = {
@@ -23,6 +21,7 @@ WORKER_ENVIRONMENT = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "TOKENIZERS_PARALLELISM": "false",
 }
+_LOOKING_SECONDS = 60
 
 
 class RayCluster:
@@ -32,6 +31,7 @@ class RayCluster:
         self._address = address or os.environ.get("RAY_ADDRESS")  # set inside a Ray job
         self.attached = self._address is not None or _connected()
         self._resources = ExitStack()
+        self._shared: dict[Path, bool] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -43,11 +43,10 @@ class RayCluster:
         if _connected():
             return
         import ray
-        from ray._private import auto_init_hook
 
-        # For good: after we disconnect, a late call from one of Serve's threads would start a plain Ray, which
-        # listens on the network and queries cloud metadata addresses.
-        auto_init_hook.enable_auto_connect = False
+        from gclr.runtime.private import never_start_implicitly
+
+        never_start_implicitly()
         if self._address is None:
             self._resources.enter_context(embedded_ray(WORKER_ENVIRONMENT | device_environment()))
             return
@@ -59,10 +58,14 @@ class RayCluster:
 
     def uses_gpus(self, device: str) -> bool:
         """For the `device` setting. A cluster whose GPU workers have scaled to zero shows none: that needs `gpu`."""
+        if device == "cpu":
+            return False
+        import torch
+
         if device != "auto":
-            if device == "gpu" and not self.attached and not torch.cuda.is_available():
+            if not self.attached and not torch.cuda.is_available():
                 raise GclrError("The setting device is 'gpu', but this machine has no CUDA device.")
-            return device == "gpu"
+            return True
         return self.total("GPU") > 0 if self.attached else torch.cuda.is_available()
 
     def wait_for_one(self, on_gpu: bool, what: str, progress: Progress) -> None:
@@ -84,15 +87,30 @@ class RayCluster:
         self.connect()
         return int(ray.available_resources().get(resource, 0))
 
+    def all_nodes_see(self, place: Location) -> bool:
+        """A bucket, or a folder or file that is mounted on the other nodes too. Nodes that come later are taken alike."""
+        from gclr.runtime.placement import on_every_node, other_nodes
+
+        if not isinstance(place, Path):
+            return True
+        if place not in self._shared and other_nodes():
+            with ExitStack() as stack:
+                if not (file := place).is_file():  # a folder of the same name could be the node's own
+                    place.mkdir(parents=True, exist_ok=True)
+                    file = Path(stack.enter_context(tempfile.NamedTemporaryFile(dir=place, prefix=".")).name)
+                size = file.stat().st_size
+                seen = on_every_node(lambda: file.is_file() and file.stat().st_size == size, _LOOKING_SECONDS)
+            self._shared[place] = bool(seen) and all(seen)
+        return self._shared.get(place, False)
+
     def check_output(self, folder: Location) -> None:
         """A job's working folder is a temporary copy: results written there would vanish with it."""
         if not self.attached or not isinstance(folder, Path):
             return
-        import ray
-
         self.connect()
-        temporary = Path(ray._private.worker.global_worker.node.get_temp_dir_path()).resolve()
-        if folder.resolve().is_relative_to(temporary):
+        from gclr.runtime.private import temporary_folder
+
+        if folder.resolve().is_relative_to(temporary_folder().resolve()):
             raise GclrError(
                 f"{folder.resolve()} is in Ray's temporary folder and would not outlast the job; "
                 "give --out a bucket URI or a path on shared storage."
@@ -101,6 +119,9 @@ class RayCluster:
 
 def use_all_cores() -> None:
     """Ray limits a worker to one thread for each CPU that it reserves, and engines reserve none."""
+    import joblib
+    import torch
+
     cores = joblib.cpu_count(only_physical_cores=True)
     os.environ["OMP_NUM_THREADS"] = str(cores)
     torch.set_num_threads(cores)

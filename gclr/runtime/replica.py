@@ -5,14 +5,11 @@ import threading
 import traceback
 from collections.abc import Sequence
 
-import ray
-from ray._common.network_utils import build_address
-from ray._common.tls_utils import add_port_to_grpc_server
-from ray.serve._private import replica as serve_replica
-
+from gclr.llm.backends import load_backend
 from gclr.llm.requests import Reply, Request
-from gclr.llm.spec import ModelSpec, load_backend
+from gclr.llm.spec import ModelSpec
 from gclr.runtime.engine_log import packed_failure
+from gclr.runtime.private import listen_on_the_nodes_address
 from gclr.runtime.ray_cluster import WORKER_ENVIRONMENT, hide_gpus, use_all_cores
 
 _LAST_WORDS_SECONDS = 0.5
@@ -21,7 +18,7 @@ _LAST_WORDS_SECONDS = 0.5
 class EngineReplica:
     def __init__(self, spec: ModelSpec) -> None:
         os.environ.update(WORKER_ENVIRONMENT)
-        _listen_on_the_nodes_address()
+        listen_on_the_nodes_address()
         if not spec.on_gpu:
             hide_gpus()
             use_all_cores()
@@ -51,9 +48,3 @@ class EngineReplica:
     def __del__(self) -> None:
         if hasattr(self, "_backend"):
             self._backend.close()
-
-
-def _listen_on_the_nodes_address() -> None:
-    """Serve is about to open this replica's gRPC port on every interface, even where Ray keeps to loopback."""
-    address = build_address(ray.util.get_node_ip_address(), 0)
-    serve_replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(server, address)

@@ -2,13 +2,13 @@
 
 import logging
 import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from gclr.errors import GclrError, first_line
 from gclr.io.progress import Progress
+from gclr.io.scratch import ScratchFolder
 from gclr.runtime.environment import environment
 from gclr.runtime.ray_cluster import RayCluster, hide_gpus
 
@@ -36,7 +36,6 @@ def run_trials(
     progress: Progress,
     *,
     gpus: float = 0,
-    on_outcome: Callable[[int, Outcome[Result]], None] = lambda _index, _outcome: None,
 ) -> list[Outcome[Result]]:
     """One trial of `function(*job)` a job. An argument that several jobs share is stored and sent once."""
     ray_cluster.wait_for_one(gpus > 0, "A Tune trial", progress)
@@ -45,7 +44,7 @@ def run_trials(
     from ray.util.queue import Queue
 
     from gclr.runtime.placement import beside_the_driver
-    from gclr.runtime.tune_callback import AfterEachTrial
+    from gclr.runtime.tune_callback import Watcher
 
     # Results travel through an actor, not as checkpoints: no shared storage is needed, and no pickle is stored.
     mailbox = Queue(actor_options={"num_cpus": 0, "label_selector": beside_the_driver()})
@@ -57,7 +56,6 @@ def run_trials(
     def record(index: int, outcome: Outcome[Result]) -> None:
         if index not in outcomes:
             outcomes[index] = outcome
-            on_outcome(index, outcome)
             progress.update(len(outcomes), len(jobs), "trials")
 
     def trial(config: dict[str, int]) -> None:
@@ -74,29 +72,31 @@ def run_trials(
         while not mailbox.empty():
             record(*mailbox.get())
 
-    watcher = AfterEachTrial(read_mailbox)
-    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    with tempfile.TemporaryDirectory(prefix="gclr-tune-", ignore_cleanup_errors=True) as storage, environment(_TUNE):
-        grid = tune.Tuner(
-            tune.with_resources(trial, {"cpu": 1, "gpu": gpus}),
-            param_space={"job": tune.grid_search(list(range(len(jobs))))},
-            tune_config=tune.TuneConfig(reuse_actors=True),
-            run_config=tune.RunConfig(
-                storage_path=storage,
-                verbose=0,
-                callbacks=[watcher],
-                stop=watcher,
-                failure_config=tune.FailureConfig(max_failures=_LOST_WORKERS),
-            ),
-        ).fit()
-    watcher.on_trial_complete()
+    space = {"job": tune.grid_search(list(range(len(jobs))))}
+    grid = fit_tuner(tune.with_resources(trial, {"cpu": 1, "gpu": gpus}), space, Watcher(read_mailbox))
+    read_mailbox()
     mailbox.shutdown(force=True)
-    if watcher.error is not None:
-        raise watcher.error
     lost = first_line(grid.errors[0]) if grid.errors else "it did not finish"
     for index in range(len(jobs)):
         record(index, Outcome(error=lost))
     return [outcomes[index] for index in range(len(jobs))]
+
+
+def fit_tuner(trainable: Any, space: dict[str, Any], watcher: Any, **tuning: Any) -> Any:
+    """Tune's results. It keeps nothing: our own records are what a repeat goes on from."""
+    from ray import tune
+
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    with ScratchFolder() as storage, environment(_TUNE):
+        failures = tune.FailureConfig(max_failures=_LOST_WORKERS)
+        running = tune.RunConfig(
+            storage_path=str(storage), verbose=0, callbacks=[watcher], stop=watcher, failure_config=failures
+        )
+        tuned = tune.TuneConfig(reuse_actors=True, **tuning)
+        results = tune.Tuner(trainable, param_space=space, tune_config=tuned, run_config=running).fit()
+    if watcher.error is not None:
+        raise watcher.error
+    return results
 
 
 def send_source_of(user_class: type) -> None:

@@ -7,22 +7,26 @@ from ray.tune import Stopper
 from ray.tune.progress_reporter import TrialProgressCallback
 
 
-class AfterEachTrial(TrialProgressCallback, Stopper):
+class Watcher(TrialProgressCallback, Stopper):
     """It takes the place of the callback with which Tune prints every trial, however quiet it is told to be.
 
     Tune copies and pickles its callbacks, to restore runs, which we never do. The action holds the whole run.
     """
 
-    def __init__(self, action: Callable[[], None]) -> None:
-        self._action = action
+    def __init__(self, after_each_trial: Callable[[], None] = lambda: None) -> None:
+        self._action = after_each_trial
         self.error: BaseException | None = None
+
+    def fail(self, error: BaseException) -> None:
+        """Stop all trials. Raised through Tune, it would leave them holding their CPUs."""
+        self.error = self.error or error
 
     def on_trial_complete(self, *_: Any, **__: Any) -> None:
         try:
             if self.error is None:
                 self._action()
-        except BaseException as error:  # raised through Tune, it would leave the other trials holding their CPUs
-            self.error = error
+        except BaseException as error:
+            self.fail(error)
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         return False

@@ -1,7 +1,7 @@
 """Every setting that can change a result. `--config`, `--set`, sweeps and Python keywords all use these names."""
 
 from gclr.settings.cluster import BUILT_IN_METHODS, MAX_CLUSTERS, ClusterSettings
-from gclr.settings.columns import NO_COLUMN, ColumnSettings
+from gclr.settings.columns import BLOCK_NODES, NO_COLUMN, ColumnSettings
 from gclr.settings.idle import idle_settings
 from gclr.settings.label import LabelSettings
 from gclr.settings.learn import LearnSettings
@@ -11,6 +11,7 @@ from gclr.settings.shared import HARDWARE_SETTINGS, SCALING_SETTINGS, AskingSett
 from gclr.settings.sources import InMemory, table_source
 
 __all__ = [
+    "BLOCK_NODES",
     "BUILT_IN_METHODS",
     "HARDWARE_SETTINGS",
     "MAX_CLUSTERS",

@@ -97,6 +97,10 @@ class ClusterSettings(AskingSettings):
         return (BATCH_ROUND_TRIPS - 2) // (1 + self.reason) if self.batch and not self.answers else None
 
     @property
+    def reads_whole_graph(self) -> bool:
+        return self.method != "diffusion"
+
+    @property
     def fine_tunes(self) -> bool:
         """Whether GCLR's ensemble decides, and not the evidence model."""
         return self.ensemble is not None or self.fixed_weights is not None or self.method != "diffusion"

@@ -8,6 +8,7 @@ from pydantic import Field
 from gclr.settings.parsing import StrictModel
 
 NO_COLUMN = "none"
+BLOCK_NODES = 512  # that are computed together
 
 
 class ColumnSettings(StrictModel):
@@ -24,6 +25,12 @@ class ColumnSettings(StrictModel):
     target_column: str | None = Field(None, description="Its other end. Unset: `dst` or `target`.")
     weight_column: str | None = Field(None, description="Its strength, or `none`. Unset: `weight`, if it is there.")
     encoding: str | None = Field(None, description="Of CSV files and documents, such as `cp1252`. Unset: detected.")
+    shard_nodes: int | None = Field(
+        None,
+        ge=BLOCK_NODES,
+        multiple_of=BLOCK_NODES,
+        description="The nodes in a shard: a multiple of 512. Unset: 65,536, or fewer if texts or links are many.",
+    )
 
     @pydantic.field_validator("encoding")
     @classmethod

@@ -12,7 +12,7 @@ class Diffusion:
 @dataclass(frozen=True)
 class Method:
     # Part of a run's identity. Raise it with any change that moves results, so that no old run passes for a new one.
-    version: int = 2
+    version: int = 3
 
     # Views
     topic_half_weight_words: float = 9  # in a text of that many words, topics have half the embedding's variance
@@ -22,6 +22,9 @@ class Method:
     over_similar_texts: Diffusion = Diffusion(0.06, 30)
     over_near_links: Diffusion = Diffusion(0.3, 4)
     over_far_links: Diffusion = Diffusion(0.06, 30)
+    diffusion_error: float = 0.01  # at most, in the gain of any eigenvector, from leaving terms out
+    search_cells: int = 256  # into which the anchors of a larger graph are put
+    searched_cells: int = 16
     tether: float = 0.03  # beside a link's 1, the weight of a similar text: it keeps unlinked nodes attached
     least_link_correlation: float = 0.05
     link_odds_for_full_weight: float = 3.5  # how many times better than the text the links must tell a topic

@@ -9,7 +9,7 @@ import pydantic
 import yaml
 
 from gclr.errors import GclrError
-from gclr.io.storage import Location, locate
+from gclr.settings.locations import Location, locate
 
 Parsed = TypeVar("Parsed", bound=pydantic.BaseModel)
 

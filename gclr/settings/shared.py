@@ -17,7 +17,7 @@ from gclr.settings.sources import FileOrUri, TableSource
 NO_MODEL = "none"
 # These change no result, so they may differ between a run and its repeat.
 SCALING_SETTINGS = (
-    *("min_replicas", "max_replicas", "idle_seconds", "gpu_memory"),
+    *("min_replicas", "max_replicas", "idle_seconds", "gpu_memory", "shard_nodes"),
     *("concurrency", "token_cap", "timeout_seconds", "batch"),
 )
 HARDWARE_SETTINGS = (*SCALING_SETTINGS, "device", "tensor_parallel", "pipeline_parallel")
@@ -147,6 +147,11 @@ class RunSettings(ModelSettings, ColumnSettings):
         if isinstance(self.budget, int):
             return min(self.budget, node_count)
         return math.floor(Fraction(self.budget[:-1]) * node_count / 100)
+
+    @property
+    def reads_whole_graph(self) -> bool:
+        """Whether the method cannot work shard by shard."""
+        return False
 
     def characters_read(self, on_gpu: bool) -> int:
         return self.document_characters or (_GPU_CHARACTERS if on_gpu or self.is_hosted else _CPU_CHARACTERS)

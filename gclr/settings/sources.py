@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import pydantic
 
-from gclr.io.storage import Location, absolute, locate
+from gclr.settings.locations import Location, absolute, locate
 
 
 class InMemory:

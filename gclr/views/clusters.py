@@ -4,12 +4,13 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
 
 from gclr.settings.method import Diffusion
-from gclr.views.diffusion import diffuse, nearest_neighbours, neighbour_count
+from gclr.views.diffusion import diffuse
 from gclr.views.hardware import one_blas_thread
 from gclr.views.kmeans import kmeans
-from gclr.views.linalg import row_sample, unit_rows
-from gclr.views.partitions import modularity
-from gclr.views.views import GraphViews
+from gclr.views.linalg import unit_rows
+from gclr.views.neighbours import nearest_neighbours, neighbour_count
+from gclr.views.partitions import modularity_of
+from gclr.views.views import GraphViews, Views
 
 _RESTARTS = 16
 _FITTED_ROWS, _FITTED_ROWS_PER_CLUSTER = 20_000, 50
@@ -22,7 +23,7 @@ def find_centres(views: GraphViews, count: int, seed: int) -> np.ndarray:
 
 def sharpened(views: GraphViews, cluster_count: int) -> np.ndarray:
     """A sample of the nodes, drawn towards their nearest neighbours so that k-means follows dense regions."""
-    rows = row_sample(len(views), max(_FITTED_ROWS, _FITTED_ROWS_PER_CLUSTER * cluster_count))
+    rows = views.first(max(_FITTED_ROWS, _FITTED_ROWS_PER_CLUSTER * cluster_count))
     points = views.coarse(cluster_count, rows)
     count = neighbour_count(len(points), max(1, min(_SHARPENING_NEIGHBOURS, len(points) // (2 * cluster_count))))
     return unit_rows(diffuse(points, nearest_neighbours(points, count), _SHARPENING))
@@ -35,13 +36,13 @@ def best_kmeans(views: GraphViews, points: np.ndarray, count: int, seed: int, re
     spread = np.array([((points - centres[nearest]) ** 2).sum() for centres, nearest in runs])
     merit = -spread / (spread.std() + 1e-9)
     if views.link_weight:
-        fit = np.array([modularity(nearest_centres(views, centres), views.blended) for centres, _ in runs])
+        fit = np.array([modularity_of(nearest_centres(views, centres), views.blended) for centres, _ in runs])
         merit += views.link_weight * fit / (fit.std() + 1e-9)
     centres, nearest = runs[merit.argmax()]
     return centres[np.argsort(-np.bincount(nearest, minlength=count), kind="stable")]
 
 
-def nearest_centres(views: GraphViews, centres: np.ndarray) -> np.ndarray:
+def nearest_centres(views: Views, centres: np.ndarray) -> np.ndarray:
     return pairwise_distances_argmin(views.coarse(centres.shape[1]), centres)
 
 

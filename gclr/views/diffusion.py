@@ -1,17 +1,18 @@
-"""Spread features over a graph, and build the graph of nearest neighbours. No N×N matrix is formed."""
+"""Personalised PageRank, in as few sparse products as possible.
+
+`steps` rounds of Z ← restart·X + (1 − restart)·(F + ÂZ), from Z = X, give p(Â)X + q(Â)F for two polynomials. Their
+Chebyshev series fall off so quickly that under half as many terms come close; Clenshaw's recurrence sums them.
+F is what flows in from nodes that stand still, and is zero for a whole graph.
+"""
+
+import functools
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-import torch
-from torch.nn.functional import embedding_bag, pad
+from numpy.polynomial.chebyshev import poly2cheb
 
-from gclr.io.graph import undirected
-from gclr.settings.method import Diffusion
-from gclr.views.hardware import on_cpu_if_out_of_memory
-from gclr.views.linalg import tensor, unit_rows
-
-_CPU_BLOCK_ROWS, _GPU_BLOCK_ROWS = 256, 4096
-_BUNDLE = 16
+from gclr.settings.method import METHOD, Diffusion
 
 
 def normalised(adjacency: sp.csr_array) -> sp.csr_array:
@@ -23,48 +24,37 @@ def normalised(adjacency: sp.csr_array) -> sp.csr_array:
     return looped
 
 
-@on_cpu_if_out_of_memory
+@functools.cache
+def series(diffusion: Diffusion, has_inflow: bool = False) -> list[tuple[float, float]]:
+    """The coefficients of X and of F for each step, from the highest degree down."""
+    decay = (1 - diffusion.restart) ** np.arange(diffusion.steps + 1)
+    of_origin = poly2cheb([*diffusion.restart * decay[:-1], decay[-1]])
+    of_inflow = np.append(poly2cheb(decay[1:]), 0)
+    sizes = np.maximum(of_origin, of_inflow * has_inflow)
+    kept = int((np.cumsum(sizes[::-1]) > METHOD.diffusion_error).sum())
+    return list(zip(of_origin[:kept].tolist(), of_inflow[:kept].tolist(), strict=True))[::-1]
+
+
+def clenshaw_step(diffusion: Diffusion, step: int, origin: Any, carried: Any, before_last: Any, inflow: Any) -> Any:
+    """`carried` is Â times the last step's result, and is used up. Each is an array, a tensor or, if absent, None."""
+    terms = series(diffusion, inflow is not None)
+    result = terms[step][0] * origin
+    if inflow is not None:
+        result += terms[step][1] * inflow
+    if carried is not None:
+        carried *= 1 if step == len(terms) - 1 else 2
+        result += carried
+    if before_last is not None:
+        result -= before_last
+    return result
+
+
 def diffuse(features: np.ndarray, adjacency: sp.csr_array, diffusion: Diffusion) -> np.ndarray:
-    """Personalised PageRank: Z ← restart·X + (1 − restart)·ÂZ."""
-    transition = normalised(adjacency)
-    firsts, neighbours = tensor(transition.indptr[:-1]), tensor(transition.indices)
-    weights = tensor(transition.data.astype(np.float32, copy=False))
-    spread = origin = tensor(features)
-    for _ in range(diffusion.steps):  # a sparse product, by a kernel that is up to twice as quick as `addmm`
-        spread = embedding_bag(neighbours, spread, firsts, mode="sum", per_sample_weights=weights)
-        spread.lerp_(origin, diffusion.restart)
-    return spread.cpu().numpy()
-
-
-def nearest_neighbours(features: np.ndarray, count: int) -> sp.csr_array:
-    """Link each node to its `count` most similar ones."""
-    points = unit_rows(features)
-    nearest = most_similar(points, points, min(count + 1, len(points)))  # each node also finds itself
-    return undirected(np.arange(len(points)).repeat(nearest.shape[1]), nearest.ravel(), len(points))
-
-
-def neighbour_count(node_count: int, wanted: int) -> int:
-    """In a small graph, that many neighbours would reach across clusters."""
-    return max(1, min(wanted, node_count // 15))
-
-
-@on_cpu_if_out_of_memory
-def most_similar(queries: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:
-    """[queries, count]: the points with the highest dot products, exactly, the highest first.
-
-    Ranking is slow and maxima are quick, so only the best bundles of points are ranked.
-    """
-    bundles = max(count, -(-len(points) // _BUNDLE))
-    padded = pad(tensor(points), (0, 0, 0, _BUNDLE * bundles - len(points)))
-    step = _GPU_BLOCK_ROWS if padded.is_cuda else _CPU_BLOCK_ROWS
-    space, steps = padded.new_empty(step, len(padded)), bundles * torch.arange(_BUNDLE, device=padded.device)
-    nearest = np.empty((len(queries), count), np.int32)
-    for first in range(0, len(queries), step):
-        block = tensor(queries[first : first + step])
-        likeness = torch.mm(block, padded.T, out=space[: len(block)])
-        likeness[:, len(points) :] = -torch.inf
-        best = likeness.view(-1, _BUNDLE, bundles).amax(1).topk(count, sorted=False).indices
-        places = (best[:, None] + steps[:, None]).flatten(1)
-        found = places.gather(1, likeness.gather(1, places).topk(count).indices)
-        nearest[first : first + step] = found.numpy(force=True)
-    return nearest
+    """Of a graph in memory."""
+    transition = normalised(adjacency).astype(np.float32)
+    last: Any = None
+    before_last = None
+    for step in range(len(series(diffusion))):
+        carried = None if last is None else transition @ last
+        last, before_last = clenshaw_step(diffusion, step, features, carried, before_last, None), last
+    return np.asarray(last)

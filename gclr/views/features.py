@@ -1,21 +1,20 @@
 """What a node's own text says: its embedding, its word topics, and both joined. Fitted once, applied row by row."""
 
-import itertools
-import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.utils.extmath import randomized_svd
 
-from gclr.io.texts import Texts
+from gclr.io.shards import node_blocks
 from gclr.settings.method import METHOD
-from gclr.views.linalg import principal_axes, row_blocks, row_sample, unit_rows
+from gclr.views.linalg import principal_axes, unit_rows
 from gclr.views.words import Words
 
 FEATURE_COLUMNS = 160
 _TOPICS = 128
-_FITTED_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Features:
     kinds: dict[str, np.ndarray]  # `embedding` and `topics`, as far as there are any; in half precision
     text_hashes: np.ndarray
 
-    def of_rows(self, rows: np.ndarray) -> "Features":
+    def of_rows(self, rows: np.ndarray | slice) -> "Features":
         return Features(
             self.joined[rows], {name: kind[rows] for name, kind in self.kinds.items()}, self.text_hashes[rows]
         )
@@ -42,16 +41,18 @@ class Featuriser:
     topic_half_weight_words: float = METHOD.topic_half_weight_words
 
     @classmethod
-    def fit(cls, texts: Texts, vectors: np.ndarray | None, with_words: bool = True) -> "Featuriser":
-        """`vectors` are the texts' embeddings, with zeros for those that have none."""
-        rows, words, topics = row_sample(len(texts), _FITTED_ROWS), None, np.zeros((0, 1), np.float32)
-        if with_words:
+    def fit(cls, texts: Iterable[str] | None, vectors: np.ndarray | None, count: int) -> "Featuriser":
+        """On a sample of `count` nodes: their texts, if words are to count, and their embeddings, if there are any."""
+        words, tfidf, topics = None, None, np.zeros((0, 1), np.float32)
+        if texts is not None:
             # Beside an embedding, which knows the subject, the small words add the kind of text.
             words, tfidf = Words.fit(texts, with_stop_words=vectors is not None)
-            if words.vocabulary:
+            if tfidf is None:
+                tfidf = sp.csr_array((count, 0), dtype=np.float32)
+            else:
                 topics = randomized_svd(tfidf, min(_TOPICS, *tfidf.shape), n_iter=5, random_state=0)[2].T
         fitted = cls(words, topics.astype(np.float16), np.zeros(0), np.zeros(0), np.zeros(0))
-        kinds, lengths = fitted._kinds(texts.of(rows), None if vectors is None else vectors[rows])
+        kinds, lengths = fitted._kinds(tfidf, vectors)
         means = [kind.sum(0, dtype=np.float64) / max(kind.any(1).sum(), 1) for kind in kinds.values()]
         fitted = replace(fitted, means=np.hstack(means).astype(np.float32))
         centre, axes = principal_axes(joined := fitted._side_by_side(fitted._centred(kinds), lengths), FEATURE_COLUMNS)
@@ -63,27 +64,29 @@ class Featuriser:
     def embedding_width(self) -> int:
         return len(self.means) - (0 if self.words is None else self.topics.shape[1])
 
-    def features(self, texts: Texts, vectors: np.ndarray | None) -> Features:
-        features, unread = (
-            Features(np.empty((len(texts), self.axes.shape[1]), np.float32), {}, text_hashes(texts)),
-            iter(texts),
-        )
-        for rows in row_blocks(len(texts), len(self.means)):
-            block = itertools.islice(unread, rows.stop - rows.start)
-            kinds, lengths = self._kinds(block, None if vectors is None else vectors[rows])
+    def features(self, tfidf: sp.csr_array | None, vectors: np.ndarray | None, text_hashes: np.ndarray) -> Features:
+        """`tfidf` is by `words`. A text without an embedding has zeros among the `vectors`."""
+        features = Features(np.empty((count := len(text_hashes), self.axes.shape[1]), np.float32), {}, text_hashes)
+        for rows in node_blocks(count):
+            kinds, lengths = self._kinds(*(None if each is None else each[rows] for each in (tfidf, vectors)))
             joined = self._side_by_side(kinds := self._centred(kinds), lengths)
             features.joined[rows] = unit_rows((joined - self.centre) @ self.axes) * joined.any(1, keepdims=True)
             for name, kind in kinds.items():
-                features.kinds.setdefault(name, np.empty((len(texts), kind.shape[1]), np.float16))[rows] = kind
+                features.kinds.setdefault(name, np.empty((count, kind.shape[1]), np.float16))[rows] = kind
         return features
 
-    def _kinds(self, texts: Iterable[str], vectors: np.ndarray | None) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    @cached_property
+    def _single_topics(self) -> np.ndarray:
+        return self.topics.astype(np.float32, order="C")
+
+    def _kinds(
+        self, tfidf: sp.csr_array | None, vectors: np.ndarray | None
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """At unit length; and the number of known words, stop words aside, in each text."""
         kinds = {} if vectors is None else {"embedding": unit_rows(vectors)}
-        if self.words is None:
+        if self.words is None or tfidf is None:
             return kinds, np.zeros(0)
-        tfidf = self.words.weigh(texts)
-        return kinds | {"topics": unit_rows(tfidf @ self.topics.astype(np.float32))}, self.words.content_words(tfidf)
+        return kinds | {"topics": unit_rows(tfidf @ self._single_topics)}, self.words.content_words(tfidf)
 
     def _centred(self, kinds: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         means = np.split(self.means, np.cumsum([kind.shape[1] for kind in kinds.values()])[:-1])
@@ -95,10 +98,6 @@ class Featuriser:
             return next(iter(kinds.values()))
         weight = np.sqrt(lengths / np.maximum(lengths + self.topic_half_weight_words, 1), dtype=np.float32)
         return np.hstack([kinds["embedding"], weight[:, None] * kinds["topics"]])
-
-
-def text_hashes(texts: Iterable[str]) -> np.ndarray:
-    return np.fromiter((zlib.crc32(text.encode()) for text in texts), np.uint32)
 
 
 def _standardise(rows: np.ndarray, mean: np.ndarray) -> np.ndarray:

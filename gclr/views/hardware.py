@@ -2,13 +2,16 @@
 
 import functools
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
-import torch
 from threadpoolctl import ThreadpoolController
+
+if TYPE_CHECKING:  # torch is imported where it is used: that takes longer than a small run does
+    import torch
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -16,12 +19,16 @@ _CPU_ONLY = "GCLR_CPU_ONLY"
 _is_cpu_only = ContextVar("is_cpu_only", default=_CPU_ONLY in os.environ)
 
 
-def best_device() -> torch.device:
+def best_device() -> "torch.device":
+    import torch
+
     return torch.device("mps") if not _is_cpu_only.get() and torch.backends.mps.is_available() else sparse_device()
 
 
-def sparse_device() -> torch.device:
+def sparse_device() -> "torch.device":
     """The device for graph arithmetic: MPS has no sparse CSR kernels."""
+    import torch
+
     return torch.device("cuda" if not _is_cpu_only.get() and torch.cuda.is_available() else "cpu")
 
 
@@ -40,19 +47,27 @@ def device_environment() -> dict[str, str]:
 
 
 def on_cpu_if_out_of_memory(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For work on a whole graph, which may outgrow a GPU, or what an engine has left of one."""
+    """For work that may outgrow a GPU, or what an engine has left of one."""
 
     @functools.wraps(function)
     def attempt(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         try:
             return function(*arguments, **keywords)
-        except torch.OutOfMemoryError:
-            pass  # leaving the handler frees the tensors that its traceback holds
-        torch.cuda.empty_cache()
+        except RuntimeError as error:  # leaving the handler frees the tensors that its traceback holds
+            import torch
+
+            if not isinstance(error, torch.OutOfMemoryError):
+                raise
+        free_gpu_memory()
         with cpu_only():
             return function(*arguments, **keywords)
 
     return attempt
+
+
+def free_gpu_memory() -> None:
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
 
 
 @contextmanager
@@ -67,8 +82,10 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def fast_dtype(device: torch.device) -> torch.dtype:
+def fast_dtype(device: "torch.device") -> "torch.dtype":
     """bfloat16 where the hardware computes in it; emulated, it is slower than float32."""
+    import torch
+
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     if device.type == "mps":

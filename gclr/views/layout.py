@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gclr.views.diffusion import nearest_neighbours, neighbour_count
 from gclr.views.linalg import principal_axes
+from gclr.views.neighbours import nearest_neighbours, neighbour_count
 
 _NEIGHBOURS, _STEPS = 25, 150
 _PUSH = 6.0

@@ -1,15 +1,21 @@
 """Small dense operations on node features, on the GPU when there is one."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-import torch
 
 from gclr.views.hardware import sparse_device
+
+if TYPE_CHECKING:
+    import torch
 
 _CELLS_PER_BLOCK, _ROWS_PER_BLOCK = 2**23, 2**15
 
 
-def tensor(array: np.ndarray) -> torch.Tensor:
+def tensor(array: np.ndarray) -> "torch.Tensor":
     """Arrays from Ray's object store are read-only, which torch does not support."""
+    import torch
+
     return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(sparse_device())
 
 

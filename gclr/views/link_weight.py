@@ -11,14 +11,14 @@ _DIRECTIONS = 16
 _CENTRES, _MOST_LINK_ENDS = 20_000, 400_000
 
 
-def link_weight(links: sp.csr_array, features: np.ndarray) -> float:
-    """From 0 to 1.
+def link_weight(links: sp.csr_array, degree: np.ndarray, features: np.ndarray) -> float:
+    """From 0 to 1. `links` may be a sample, and `degree` is the weight of all links of each node.
 
     Let a text show its topic with reliability ρ, and a link keep the topic with chance h. Texts then correlate by ρh
     one link apart and by ρh² two links apart, which gives both numbers (Heise's quasi-simplex model). The weight
     grows with the odds of h over the odds of ρ.
     """
-    lowest, highest = _direction_correlations(links, features)
+    lowest, highest = _direction_correlations(links, degree, features)
     # Links that ignore the text tell nothing. Those that seek out unlike texts follow roles, as on a web site.
     if highest < METHOD.least_link_correlation or lowest < -METHOD.least_link_correlation:
         return 0.0
@@ -51,10 +51,10 @@ def hop_correlations(links: sp.csr_array, features: np.ndarray) -> tuple[float, 
     )
 
 
-def _direction_correlations(links: sp.csr_array, features: np.ndarray) -> tuple[float, float]:
+def _direction_correlations(links: sp.csr_array, degree: np.ndarray, features: np.ndarray) -> tuple[float, float]:
     """The lowest and highest correlation across links of any direction of the texts, less what chance gives."""
     ends = row_sample(links.nnz, _MOST_LINK_ENDS)
-    own, other, degree = np.searchsorted(links.indptr, ends, "right") - 1, links.indices[ends], links.sum(1)
+    own, other = np.searchsorted(links.indptr, ends, "right") - 1, links.indices[ends]
     weights = links.data[ends] / np.sqrt(degree[own] * degree[other])  # so that hubs do not decide
     weights = (weights / weights.sum())[:, None]
     independent_ends = 1 / (weights**2).sum()

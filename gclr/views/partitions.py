@@ -4,19 +4,23 @@ import numpy as np
 import scipy.sparse as sp
 
 
-def modularity(clusters: np.ndarray, adjacency: sp.csr_array) -> float:
-    inside, volume = _edge_ends(clusters, adjacency)
-    return float(inside.sum() / volume.sum() - ((volume / volume.sum()) ** 2).sum())
+def links_between(own: np.ndarray, of_all: np.ndarray, adjacency: sp.csr_array, group_count: int) -> np.ndarray:
+    """[groups, groups]: the weight of the links from the rows' nodes, in the groups `own`. -1 is no group."""
+    size = group_count + 1
+    pairs = np.repeat(own.astype(np.int32) % size * size, np.diff(adjacency.indptr)) + of_all[adjacency.indices] % size
+    return np.bincount(pairs, adjacency.data, size**2).reshape(size, size)[:-1, :-1]
 
 
-def conductance(clusters: np.ndarray, adjacency: sp.csr_array) -> float:
+def modularity_of(clusters: np.ndarray, adjacency: sp.csr_array) -> float:
+    return modularity(links_between(clusters, clusters, adjacency, int(clusters.max()) + 1))
+
+
+def modularity(between: np.ndarray) -> float:
+    volume = between.sum(1) / max(between.sum(), 1e-30)
+    return float(between.trace() / max(between.sum(), 1e-30) - volume @ volume)
+
+
+def conductance(between: np.ndarray) -> float:
     """The share of a cluster's link ends that lead out of it, averaged over the clusters that have links."""
-    inside, volume = _edge_ends(clusters, adjacency)
-    return float(np.mean(1 - inside[volume > 0] / volume[volume > 0]))
-
-
-def _edge_ends(clusters: np.ndarray, adjacency: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    compact = clusters.astype(np.int16)
-    stays = np.repeat(compact, np.diff(adjacency.indptr)) == compact[adjacency.indices]
-    inside = sp.csr_array((adjacency.data * stays, adjacency.indices, adjacency.indptr), adjacency.shape)
-    return np.bincount(clusters, inside.sum(1)), np.bincount(clusters, adjacency.sum(1))
+    volume = between.sum(1)
+    return float(np.mean(1 - between.diagonal()[volume > 0] / volume[volume > 0]))

@@ -1,15 +1,13 @@
 """How like each class's name and description a text is, by the encoder and by shared words."""
 
-import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
 
 from gclr.codebook import Codebook, spoken
-from gclr.io.texts import Texts
 from gclr.settings.method import METHOD
-from gclr.views.linalg import row_blocks, unit_rows
+from gclr.views.linalg import unit_rows
 from gclr.views.words import Words
 
 
@@ -25,13 +23,16 @@ class Likeness:
     embedding: np.ndarray | None
     shared_words: sp.csr_array  # [nodes, the codebook's words]
 
-    def __getitem__(self, nodes: np.ndarray | slice) -> np.ndarray:
-        return sum(self.parts(nodes), -self.wording.usual)
+    def of_rows(self, rows: np.ndarray | slice) -> "Likeness":
+        return Likeness(self.wording, None if self.embedding is None else self.embedding[rows], self.shared_words[rows])
 
-    def parts(self, nodes: np.ndarray | slice) -> list[np.ndarray]:
-        parts = [self.shared_words[nodes] @ self.wording.by_words]
+    def scores(self) -> np.ndarray:
+        return sum(self.parts(), -self.wording.usual)
+
+    def parts(self) -> list[np.ndarray]:
+        parts = [self.shared_words @ self.wording.by_words]
         if self.embedding is not None and self.wording.by_encoder is not None:
-            parts.append(self.embedding[nodes].astype(np.float32) @ self.wording.by_encoder)
+            parts.append(self.embedding.astype(np.float32) @ self.wording.by_encoder)
         return parts
 
 
@@ -46,15 +47,14 @@ class Wording:
     @classmethod
     def fit(
         cls,
-        texts: Texts,
+        tfidf: sp.csr_array,
         words: Words,
         classes: list[str],
-        sample: np.ndarray,
         encoded: tuple[np.ndarray, np.ndarray, np.ndarray] | None,
-    ) -> Likeness | None:
-        """`encoded` is the nodes' centred embeddings, their mean, and the classes' embeddings.
+    ) -> "Wording | None":
+        """On a sample of nodes. `encoded` is their centred embeddings, their mean, and the classes' embeddings.
 
-        Returns None if nothing likens any text of the `sample` to any class.
+        Returns None if nothing likens any of these texts to any class.
         """
         weights = words.weigh(classes)
         used = np.intersect1d(weights.indices, np.flatnonzero(words.is_content))
@@ -64,8 +64,8 @@ class Wording:
             # Centring shortened each embedding by about this much, before it was brought back to unit length.
             by_encoder = unit_rows(vectors).T * np.sqrt(max(1 - float(mean @ mean), 0), dtype=np.float32)
             offsets.append(unit_rows(vectors) @ mean)
-        raw = cls(words, used, weights[:, used].toarray().T, by_encoder, offsets[0]).of(texts, embedding)
-        parts = raw.parts(sample)
+        raw = cls(words, used, weights[:, used].toarray().T, by_encoder, offsets[0]).of(tfidf, embedding)
+        parts = raw.parts()
         if not any(part.any() for part in parts):
             return None
         shares = (METHOD.shared_words_weight, 1.0)
@@ -76,18 +76,10 @@ class Wording:
             for scale, part, offset in zip(scales, parts, offsets, strict=True)
         )
         by_encoder = None if by_encoder is None else scales[1] * by_encoder
-        return replace(
-            raw, wording=cls(words, used, scales[0] * raw.wording.by_words, by_encoder, np.asarray(usual, np.float32))
-        )
+        return cls(words, used, scales[0] * raw.wording.by_words, by_encoder, np.asarray(usual, np.float32))
 
-    def of(self, texts: Texts, embedding: np.ndarray | None) -> Likeness:
-        if not len(self.used_words):
-            return Likeness(self, embedding, sp.csr_array((len(texts), 0), dtype=np.float32))
-        unread = iter(texts)
-        blocks = (itertools.islice(unread, rows.stop - rows.start) for rows in row_blocks(len(texts), 1))
-        return Likeness(
-            self, embedding, sp.vstack([self.words.weigh(each)[:, self.used_words] for each in blocks], "csr")
-        )
+    def of(self, tfidf: sp.csr_array, embedding: np.ndarray | None) -> Likeness:
+        return Likeness(self, embedding, tfidf[:, self.used_words])
 
 
 def spread(scores: np.ndarray) -> float:

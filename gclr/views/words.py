@@ -8,12 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
 
-from gclr.io.texts import Texts
 from gclr.views.language import with_spaces
-from gclr.views.linalg import row_sample
 
 _MAX_CHARACTERS = 20_000
-_MAX_VOCABULARY = _FITTED_TEXTS = 50_000
+_MAX_VOCABULARY = 50_000
 _vectorizer = partial(TfidfVectorizer, sublinear_tf=True, dtype=np.float32)
 
 
@@ -23,13 +21,13 @@ class Words:
     idf: np.ndarray
 
     @classmethod
-    def fit(cls, texts: Texts, with_stop_words: bool = False) -> tuple["Words", sp.csr_array]:
-        """Also returns the [texts, words] weights of a sample. Only words that two texts share can relate them."""
+    def fit(cls, texts: Iterable[str], with_stop_words: bool = False) -> tuple["Words", sp.csr_array | None]:
+        """Also returns the [texts, words] weights, if there are words. Only those that two texts share relate them."""
         weights = _vectorizer(min_df=2, max_features=_MAX_VOCABULARY, stop_words=None if with_stop_words else "english")
         try:
-            tfidf = sp.csr_array(weights.fit_transform(map(_readable, texts.of(row_sample(len(texts), _FITTED_TEXTS)))))
+            tfidf = sp.csr_array(weights.fit_transform(map(_readable, texts)))
         except ValueError:  # no word occurs twice
-            return cls([], np.zeros(0, np.float32)), sp.csr_array((0, 0), dtype=np.float32)
+            return cls([], np.zeros(0, np.float32)), None
         return cls(weights.get_feature_names_out().tolist(), weights.idf_), tfidf
 
     def weigh(self, texts: Iterable[str]) -> sp.csr_array:

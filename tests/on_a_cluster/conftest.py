@@ -4,7 +4,7 @@ import uuid
 import pyarrow.fs
 import pytest
 
-from gclr.io.storage import locate
+from gclr.settings.locations import locate
 from tests.on_a_cluster.servers import s3_server, until
 
 

@@ -9,7 +9,8 @@ import pytest
 import gclr
 from gclr.io.caches import open_store
 from gclr.io.readers.graphs import load_graph
-from gclr.io.storage import locate, parquet_bytes, write_whole
+from gclr.io.storage import parquet_bytes, write_whole
+from gclr.settings.locations import locate
 from gclr.run import bucket_lock
 from gclr.run.folder import SUMMARY, RunFolder
 from tests.helpers import TOPICS, topic_tables

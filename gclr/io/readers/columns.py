@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gclr.errors import GclrError
+from gclr.io.readers.database import database
 from gclr.settings.columns import NO_COLUMN
 
 MISSING = ("na", "n/a", "#n/a", "<na>", "null", "nan", "-", "\\n")  # as programs and people write it, in lower case
@@ -81,6 +83,19 @@ def rows_of(wanted: pa.ChunkedArray, ids: pa.Array) -> pa.ChunkedArray:
             wanted, ids = plainer(wanted), plainer(ids)
             rows = pc.coalesce(rows, pc.index_in(wanted, ids))
     return rows.fill_null(-1)
+
+
+def id_partitions(ids: pa.ChunkedArray, count: int) -> np.ndarray:
+    """Ids that `rows_of` could take for one another share a partition."""
+    if count == 1:
+        return np.zeros(len(ids), int)
+    plainest = "CASE WHEN contains(id, '.') THEN regexp_replace(id, $number, '\\1') ELSE id END"
+    with database() as connection:
+        connection.register("ids", pa.table({"id": pc.utf8_trim_whitespace(ids)}))
+        query = f"SELECT (hash({plainest}) % $count)::INTEGER AS part FROM ids"
+        return (
+            connection.sql(query, params={"number": WHOLE_NUMBER, "count": count}).to_arrow_table()["part"].to_numpy()
+        )
 
 
 def _plain(name: str) -> str:

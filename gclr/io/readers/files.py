@@ -3,15 +3,17 @@
 import fnmatch
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from gclr.errors import GclrError
 from gclr.io.readers.reading import COMPRESSIONS, Reading
-from gclr.io.storage import Location, absolute, files_in
+from gclr.io.storage import files_in
+from gclr.settings.locations import Location, absolute
 
 TABLES = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson")
+WHOLE_TABLES = (*TABLES, ".xlsx")
 SECOND_CHOICES = (".xlsx", ".txt", ".json")  # beside a table, such a file is more likely its source, or a note
 DOCUMENTS = (".txt", ".md", ".markdown")
 _NAMED_FILES = 5
@@ -76,10 +78,10 @@ def is_one_table(folder: Location) -> bool:
     return bool(entries) and (is_named_so or all(re.search(r"[0-9=]", each.name) for each in entries))
 
 
-def holds_documents(folder: Location) -> bool:
+def holds_documents(files: Iterable[Location]) -> bool:
     """More of them than tables, and more than a README."""
-    formats = list(map(format_of, files_below(folder)))
-    return sum(map(formats.count, DOCUMENTS)) > max(1, sum(map(formats.count, (*TABLES, ".xlsx"))))
+    formats = list(map(format_of, files))
+    return sum(map(formats.count, DOCUMENTS)) > max(1, sum(map(formats.count, WHOLE_TABLES)))
 
 
 def note_unread_tables(folder: Location, reading: Reading) -> None:
@@ -88,7 +90,7 @@ def note_unread_tables(folder: Location, reading: Reading) -> None:
         for path in files_in(folder, "")
         if str(absolute(path)) not in reading.used
         and not path.name.startswith((".", "~$"))
-        and (format_of(path) in (*TABLES, ".xlsx", ".xls") or re.match("node|edge|link", path.name.lower()))
+        and (format_of(path) in (*WHOLE_TABLES, ".xls") or re.match("node|edge|link", path.name.lower()))
     ]
     note_unread(unread, folder.name, reading, " To read a table, name it with --nodes or --edges.")
 

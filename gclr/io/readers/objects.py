@@ -10,7 +10,8 @@ import pyarrow as pa
 from gclr.errors import GclrError, first_line
 from gclr.io.readers.columns import Column
 from gclr.io.readers.tables import as_table
-from gclr.io.storage import Location, local_copy
+from gclr.io.storage import local_copy
+from gclr.settings.locations import Location
 
 Tables = tuple[pa.Table, pa.Table | None]
 

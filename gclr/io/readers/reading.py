@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-import chardet
 import pyarrow as pa
 
 from gclr.errors import GclrError
@@ -26,12 +25,12 @@ class Reading:
     warn: Callable[[str], None] = lambda _: None
     class_names: Sequence[str] = ()  # of the codebook, if there is one
     used: set[str] = field(default_factory=set)  # the full names of the files that the command has a use for
-    _said: set[str] = field(default_factory=set)
+    said: dict[str, str] = field(default_factory=dict)  # by kind
 
     def assumed(self, message: str, kind: str | None = None) -> None:
         """Each kind of thing is said once."""
-        if (kind or message) not in self._said:
-            self._said.add(kind or message)
+        if (kind or message) not in self.said:
+            self.said[kind or message] = message
             self.warn(message)
 
     def encoding_of(self, file: Path) -> str:
@@ -40,7 +39,11 @@ class Reading:
         with _bytes_of(file) as lines:
             # ASCII tells nothing, and the first other letter may come a million lines down.
             sample = b"".join(itertools.islice((line for line in lines if not line.isascii()), _TELLING_LINES))
-        if (found := chardet.detect(sample, max_bytes=len(sample) or 1, include_encodings=_USUAL)["encoding"]) is None:
+        if not sample:
+            return "utf-8"
+        import chardet
+
+        if (found := chardet.detect(sample, max_bytes=len(sample), include_encodings=_USUAL)["encoding"]) is None:
             raise GclrError(f"{file.name} holds no text. If it does, name its encoding with --encoding.")
         if not codecs.lookup(found).name.startswith("utf"):
             self.assumed(

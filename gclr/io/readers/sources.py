@@ -1,16 +1,24 @@
 """Which node and edge tables are meant by whatever the user passes as GRAPH."""
 
-import tempfile
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from gclr.errors import GclrError
 from gclr.io.datasets import DATASETS
-from gclr.io.readers.files import find_table, format_of, holds_documents, is_one_table, names_files, note_unread_tables
+from gclr.io.readers.files import (
+    files_below,
+    find_table,
+    format_of,
+    holds_documents,
+    is_one_table,
+    names_files,
+    note_unread_tables,
+)
 from gclr.io.readers.objects import are_texts, from_graphml, from_networkx, from_pyg
 from gclr.io.readers.reading import Reading
-from gclr.io.storage import Location, absolute, locate
+from gclr.io.scratch import ScratchFolder
+from gclr.settings.locations import Location, absolute, locate
 
 
 def has_no_columns(source: Any) -> bool:
@@ -19,7 +27,7 @@ def has_no_columns(source: Any) -> bool:
         return (
             locate(source).is_dir()
             and not find_table(locate(source), "nodes", Reading())
-            and holds_documents(locate(source))
+            and holds_documents(files_below(locate(source)))
         )
     return are_texts(source) and not names_files(source)
 
@@ -35,11 +43,11 @@ def find_tables(source: Any, cache: Location, reading: Reading) -> tuple[Any, An
     if nodes := find_table(place, "nodes", reading):
         return nodes, find_table(place, "edges", reading) or None
     if str(source) in DATASETS:
-        with nullcontext(cache) if isinstance(cache, Path) else tempfile.TemporaryDirectory() as downloads:
+        with nullcontext(cache) if isinstance(cache, Path) else ScratchFolder() as downloads:
             return DATASETS[str(source)](Path(downloads, "datasets"))
     if format_of(place) == ".graphml":
         return from_graphml(place)
-    if place.is_dir() and not is_one_table(place) and not holds_documents(place):
+    if place.is_dir() and not is_one_table(place) and not holds_documents(files_below(place)):
         raise GclrError(
             f"{place} has no nodes table (nodes.parquet, nodes.csv or nodes.jsonl), and no documents that end in "
             ".txt or .md. Name your table with --nodes."

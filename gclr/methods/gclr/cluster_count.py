@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gclr.asking.answer_table import AnswerTable, numbered
 from gclr.settings import MAX_CLUSTERS
 from gclr.views.clusters import best_kmeans, find_centres, nearest_centres, sharpened
-from gclr.views.partitions import modularity
-from gclr.views.views import GraphViews
+from gclr.views.partitions import modularity_of
+from gclr.views.views import GraphViews, Views
 
 _MOST = 60
 _NODES_PER_CLUSTER = 5
@@ -36,7 +35,7 @@ def rank_cluster_counts(views: GraphViews) -> list[Candidate]:
     counts = np.unique(np.geomspace(2, most, 28).round().astype(int)).tolist()
     points = sharpened(views, min(most, 10))
     candidates = [
-        Candidate(k, modularity(nearest_centres(views, best_kmeans(views, points, k, 0, restarts=4)), views.blended))
+        Candidate(k, modularity_of(nearest_centres(views, best_kmeans(views, points, k, 0, restarts=4)), views.blended))
         for k in counts
     ]
     best = max(candidate.modularity for candidate in candidates)
@@ -45,8 +44,8 @@ def rank_cluster_counts(views: GraphViews) -> list[Candidate]:
     return [chosen, *others[:_RUNNERS_UP]]
 
 
-def count_for_table(views: GraphViews, table: AnswerTable, own_count: int) -> int:
-    """A cluster for each of the table's labels, and those of the graph's own that it never reaches."""
-    clusters = nearest_centres(views, find_centres(views, own_count, seed=0))
-    labels, unreached = numbered(list(table.labels.values()))[1], np.setdiff1d(clusters, clusters[table.candidates])
-    return int(np.clip(len(labels) + len(unreached), 2, min(MAX_CLUSTERS, len(views))))
+def count_for_table(views: GraphViews, answered: Views, label_count: int, own_count: int) -> int:
+    """A cluster for each of a table's labels, and those of the graph's own that its `answered` nodes never reach."""
+    centres = find_centres(views, own_count, seed=0)
+    unreached = np.setdiff1d(nearest_centres(views, centres), nearest_centres(answered, centres))
+    return int(np.clip(label_count + len(unreached), 2, min(MAX_CLUSTERS, len(views))))

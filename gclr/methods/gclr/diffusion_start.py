@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from scipy.special import softmax
 
 from gclr.evidence.beliefs import Beliefs
 from gclr.methods.gclr.ensemble import Member
-from gclr.methods.gclr.finetune import KEPT_CLUSTERS, Objective, Weights
+from gclr.methods.gclr.start import KEPT_CLUSTERS, Objective, Weights
 from gclr.settings.method import METHOD
 from gclr.views.clusters import closeness, find_centres
 from gclr.views.linalg import tensor, unit_rows
-from gclr.views.views import GraphViews
+from gclr.views.views import GraphViews, Views
 
 _TUNED_SHARPNESS = 2.0  # logits per unit of squared distance, with β = 0
 # Penalties on the head's smooth and detailed blocks: with β = 0, and what is added with α = 0.
@@ -29,7 +28,7 @@ class DiffusionStart:
         sharpness = np.array([METHOD.cluster_sharpness], np.float32)
         return cls({"centres": find_centres(views, cluster_count, seed), "sharpness": sharpness})
 
-    def beliefs(self, views: GraphViews, *members: Weights) -> Beliefs:
+    def beliefs(self, views: Views, *members: Weights) -> Beliefs:
         def mean(rows: slice) -> np.ndarray:
             return np.asarray(sum(self._probabilities(views, weights, rows) for weights in members)) / len(members)
 
@@ -37,6 +36,8 @@ class DiffusionStart:
 
     def tune(self, views: GraphViews, objective: Objective, member: Member, own_loss: bool) -> Weights:
         """The more the start weighs, the harder the head is held to it: first the detailed blocks, then the smooth."""
+        import torch
+
         nodes = objective.nodes
         lean = member.beta / max(member.alpha + member.beta, 1e-9)
         smooth, detailed = (least + lean * more for least, more in (_SMOOTH_PENALTY, _DETAILED_PENALTY))
@@ -65,17 +66,17 @@ class DiffusionStart:
         tuned = {name: part * penalties[name] ** -0.5 for name, part in zip(blocks, parts, strict=True)}
         return self.weights | tuned | {"bias": bias[0] * smooth**-0.5, "sharpness": sharpness}
 
-    def _probabilities(self, views: GraphViews, weights: Weights, rows: slice) -> np.ndarray:
+    def _probabilities(self, views: Views, weights: Weights, rows: slice) -> np.ndarray:
         logits = weights["sharpness"] * self._closeness(views, rows)
         if "bias" in weights:
             logits += weights["bias"] + sum(block @ weights[name] for name, block in self._blocks(views, rows).items())
         return softmax(logits, axis=1)
 
-    def _closeness(self, views: GraphViews, nodes: np.ndarray | slice) -> np.ndarray:
+    def _closeness(self, views: Views, nodes: np.ndarray | slice) -> np.ndarray:
         centres = self.weights["centres"]
         return closeness(views.coarse(len(centres), nodes), centres)
 
-    def _blocks(self, views: GraphViews, nodes: np.ndarray | slice) -> dict[str, np.ndarray]:
+    def _blocks(self, views: Views, nodes: np.ndarray | slice) -> dict[str, np.ndarray]:
         by_links = views.over_links.get("far_links", views.diffused)
         return {
             "points": views.coarse(len(self.weights["centres"]), nodes),

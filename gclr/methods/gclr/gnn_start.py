@@ -11,7 +11,7 @@ from gclr.clustering.gnn.network import ClusterNetwork, GraphTensors
 from gclr.errors import GclrError
 from gclr.evidence.beliefs import Beliefs
 from gclr.methods.gclr.ensemble import Member
-from gclr.methods.gclr.finetune import KEPT_CLUSTERS, Objective, Weights
+from gclr.methods.gclr.start import KEPT_CLUSTERS, Objective, Weights
 from gclr.views.hardware import on_cpu_if_out_of_memory, sparse_device
 from gclr.views.views import GraphViews
 

@@ -1,74 +1,64 @@
-"""The six scores of the GCLR paper (appendix G), as fractions."""
-
-from collections.abc import Sequence
+"""The six scores of the GCLR paper (appendix G), as fractions. They need only counts, which shards can add up."""
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import linear_sum_assignment
-from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
-from sklearn.metrics.cluster import contingency_matrix
+from scipy.special import entr
 
-from gclr.evidence.table import Evidence
 from gclr.views.partitions import conductance, modularity
 
 LABEL_METRICS = ("accuracy", "nmi", "ari", "f1")
 LINK_METRICS = ("conductance", "modularity")
 
 
-def all_scores(
-    clusters: np.ndarray, adjacency: sp.csr_array, given_labels: Sequence[str | None] | None
-) -> dict[str, float | None]:
-    """A score is None where the labels or links that it needs are missing. Unlabelled nodes are not scored."""
+def all_scores(counts: np.ndarray, between: np.ndarray) -> dict[str, float | None]:
+    """From [classes, clusters] of the labelled nodes, and the links between clusters. None where those are missing."""
     scores: dict[str, float | None] = dict.fromkeys(LABEL_METRICS + LINK_METRICS)
-    if given_labels is not None:
-        labelled = [node for node, label in enumerate(given_labels) if label is not None]
-        scores |= label_scores(np.array([given_labels[node] for node in labelled]), clusters[labelled])
-    if adjacency.nnz:
-        scores |= {"conductance": conductance(clusters, adjacency), "modularity": modularity(clusters, adjacency)}
+    if counts.any():
+        scores |= label_scores(counts)
+    if between.any():
+        scores |= {"conductance": conductance(between), "modularity": modularity(between)}
     return scores
 
 
-def label_scores(labels: np.ndarray, clusters: np.ndarray) -> dict[str, float]:
+def contingency(first: np.ndarray, second: np.ndarray, counts: np.ndarray | None = None) -> np.ndarray:
+    """How often each pair of values occurs."""
+    rows, columns = (np.unique(each, return_inverse=True)[1] for each in (first, second))
+    shape = (rows.max(initial=0) + 1, columns.max(initial=0) + 1)
+    return sp.coo_array((np.ones(len(rows)) if counts is None else counts, (rows, columns)), shape).toarray()
+
+
+def label_scores(counts: np.ndarray) -> dict[str, float]:
     """Accuracy and macro-F1 match clusters to classes one to one; a class without a cluster has F1 0."""
-    counts = contingency_matrix(labels, clusters)
+    counts = counts[counts.any(1)][:, counts.any(0)].astype(np.float64)
     classes, matched = linear_sum_assignment(counts, maximize=True)
     hits = counts[classes, matched]
     f1 = 2 * hits / (counts.sum(1)[classes] + counts.sum(0)[matched])
     return {
-        "accuracy": float(hits.sum() / len(labels)),
-        "nmi": float(normalized_mutual_info_score(labels, clusters)),
-        "ari": float(adjusted_rand_score(labels, clusters)),
+        "accuracy": float(hits.sum() / counts.sum()),
+        "nmi": normalised_information(counts),
+        "ari": _adjusted_rand_index(counts),
         "f1": float(f1.sum() / len(counts)),
     }
 
 
-def answer_scores(
-    answers: Evidence, start_clusters: np.ndarray, given_labels: Sequence[str | None] | None, from_table: bool = False
-) -> dict[str, float] | None:
-    """How often the answers were right, and the start on the same nodes (the paper's Table 7).
-
-    An abstention counts as wrong. A model's answer is a cluster, which stands for the class that the start's accuracy
-    matches it to; a table's labels are matched to the classes in the same way.
-    """
-    if given_labels is None:
-        return None
-    truth = np.array(given_labels, object)
-    labelled = np.array([label is not None for label in given_labels])
-    answers = answers.where(labelled[answers.nodes])
-    if not len(answers):
-        return None
-    asked_truth = truth[answers.nodes]
-    of_cluster = _matching(start_clusters[labelled], truth[labelled])
-    of_answer = _matching(answers.labels, asked_truth) if from_table else of_cluster
-    return {
-        name: float(np.mean([meaning.get(group) == label for group, label in zip(groups, asked_truth, strict=True)]))
-        for name, meaning, groups in (
-            ("accuracy", of_answer, answers.labels),
-            ("start_accuracy", of_cluster, start_clusters[answers.nodes]),
-        )
-    }
+def normalised_information(counts: np.ndarray) -> float:
+    """NMI, by the arithmetic mean of the entropies."""
+    joint, rows, columns = (entr(each / counts.sum()).sum() for each in (counts, counts.sum(1), counts.sum(0)))
+    return float(np.clip(2 - 2 * joint / (rows + columns), 0, 1)) if rows + columns > 1e-12 else 1.0
 
 
-def _matching(groups: np.ndarray, labels: np.ndarray) -> dict[int, str]:
-    rows, columns = linear_sum_assignment(contingency_matrix(groups, labels), maximize=True)
-    return dict(zip(np.unique(groups)[rows], np.unique(labels)[columns], strict=True))
+def matching(counts: np.ndarray) -> np.ndarray:
+    """For [classes, groups]: the class that each group stands for, or -1. A further -1 comes last, for no group."""
+    meant = np.full(counts.shape[1] + 1, -1)
+    classes, groups = linear_sum_assignment(counts, maximize=True)
+    meant[groups] = np.where(counts.sum(0)[groups] > 0, classes, -1)
+    return meant
+
+
+def _adjusted_rand_index(counts: np.ndarray) -> float:
+    both, rows, columns, total = (
+        float((each * (each - 1)).sum()) for each in (counts, counts.sum(1), counts.sum(0), counts.sum())
+    )
+    expected, most = rows * columns / max(total, 1), (rows + columns) / 2
+    return (both - expected) / (most - expected) if most > expected else 1.0

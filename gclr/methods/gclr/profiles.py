@@ -15,21 +15,21 @@ _SAMPLE = 400  # members read, of each cluster
 
 @dataclass(frozen=True)
 class Profile:
-    size: int
     keywords: tuple[str, ...]
     examples: tuple[int, ...]  # nodes, from different parts of the cluster, the largest part first
 
 
 def profile_clusters(graph: Graph, beliefs: Beliefs, embedding: np.ndarray) -> list[Profile]:
+    """From the graph's first nodes."""
     clusters = beliefs.best
     groups = [np.flatnonzero(clusters == cluster) for cluster in range(beliefs.class_count)]
-    samples = [np.random.default_rng(0).permutation(members)[:_SAMPLE] for members in groups]
-    texts = [[text[:KEYWORD_CHARACTERS] for text in graph.text.of(sample)] for sample in samples]
+    samples = [members[:_SAMPLE] for members in groups]
+    texts = [[text[:KEYWORD_CHARACTERS] for text in graph.texts(sample)] for sample in samples]
     profiles = []
     for cluster, keywords in enumerate(distinctive_keywords(texts)):
         readable = samples[cluster][np.array([bool(text.strip()) for text in texts[cluster]], bool)]
         examples = _examples(readable, beliefs.confidence, embedding)
-        profiles.append(Profile(len(groups[cluster]), keywords, examples))
+        profiles.append(Profile(keywords, examples))
     return profiles
 
 

@@ -1,13 +1,14 @@
-"""The state of one `cluster` run between rounds. Its caller decides where any fine-tuning runs."""
+"""The state of one `cluster` run between rounds. Its caller asks, and decides where any fine-tuning runs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 
-from gclr.asking.answer_table import AnswerTable, numbered
+from gclr.asking.classes import numbered
 from gclr.asking.rounds import Rounds
+from gclr.asking.selection import Predict, by_model
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.model import Fitted, fit
 from gclr.evidence.prior import ClusterPrior
@@ -15,13 +16,11 @@ from gclr.evidence.table import Evidence
 from gclr.evidence.trust import Trust
 from gclr.methods.gclr.diffusion_start import DiffusionStart
 from gclr.methods.gclr.ensemble import Member, plan_members, tuning_trust
-from gclr.methods.gclr.finetune import KEPT_CLUSTERS, Lesson, Start, Weights
-from gclr.methods.gclr.metrics import answer_scores
-from gclr.methods.gclr.questions import Questioner
+from gclr.methods.gclr.start import KEPT_CLUSTERS, Lesson, Start, Weights
 from gclr.methods.gclr.table_labels import clusters_meant
 from gclr.settings import ClusterSettings
-from gclr.views.linalg import row_blocks, row_sample
-from gclr.views.views import GraphViews
+from gclr.views.linalg import row_sample
+from gclr.views.views import GraphViews, Views, ViewSource
 
 _TAUGHT_NODES = 50_000
 
@@ -30,36 +29,20 @@ class Refinement:
     """Each round learns afresh from the start and all answers so far, so an early mistake is not built upon."""
 
     def __init__(
-        self,
-        views: GraphViews,
-        start: Start,
-        settings: ClusterSettings,
-        budget: int,
-        candidates: np.ndarray,
-        is_doubted: bool = False,
+        self, views: ViewSource, sample: GraphViews, start: Start, settings: ClusterSettings, rounds: Rounds
     ) -> None:
-        self.views, self.start, self.settings = views, start, settings
-        self.start_beliefs = start.beliefs(views, start.weights)
-        self.k = self.start_beliefs.class_count
-        self.rounds = Rounds(settings, budget, candidates, self.k, is_doubted)
+        self.views, self.sample, self.start, self.settings, self.rounds = views, sample, start, settings, rounds
+        self.k, self.by_start = rounds.class_count, self._under(start.weights)
         self.answers = Evidence.none()  # a model's are clusters; a table's are places in `label_names`
         self.label_names: list[str] | None = None
         self.members: list[Member] = []
         self.member_weights: Sequence[Weights] = []
+        self.predict: Predict = self.by_start
+        self._said = np.array([], int)  # by a table, as places among its own names
+        self._start_of_asked = Beliefs.empty(0, self.k, KEPT_CLUSTERS)
         self._prior = ClusterPrior(self._centres())
         self.fitted = self.fit(settings.trust)
-
-    @property
-    def start_clusters(self) -> np.ndarray:
-        return self.start_beliefs.best
-
-    @property
-    def clusters(self) -> np.ndarray:
-        return self.beliefs.best
-
-    @property
-    def embedding(self) -> np.ndarray:
-        return self.views.coarse(self.k)
+        self.learn([])
 
     @property
     def trust(self) -> Trust:
@@ -74,29 +57,19 @@ class Refinement:
     def used_answers(self) -> bool:
         return bool(self.members) or self.trust.stands or self.trust.weight > 0
 
-    @cached_property
-    def beliefs(self) -> Beliefs:
-        if not self.settings.fine_tunes:
-            return self.fitted.decide(self.views, KEPT_CLUSTERS)
-        beliefs = self.start.beliefs(self.views, *self.member_weights or [self.start.weights])
-        if self.member_weights:
-            beliefs = beliefs.with_neighbours(self.views.blended, self.settings.smoothing)
-        if not self.settings.has_fixed_weights:
-            answers = self.fitted.evidence.answered()
-            for rows in row_blocks(len(answers), self.k):
-                self.fitted.weigh_in(beliefs, answers.nodes[rows], answers.labels[rows], beliefs[answers.nodes[rows]])
-        return beliefs
+    def of_core(self, predict: Predict) -> Beliefs:
+        return predict(np.arange(self.sample.core), self.sample.take(slice(self.sample.core)))
 
-    def ask(self, source: AnswerTable | Questioner) -> None:
-        """The next round. It plans the ensemble that the answers so far deserve, if there is to be one."""
-        nodes, number = self.rounds.pick(self.views, self.fitted, self._predict), self.rounds.done + 1
-        if isinstance(source, AnswerTable):
-            # Labels are numbered as they are met, so rows that are never consulted can change nothing.
-            asked = self.answers.then(Evidence.of(nodes, nodes, number))
-            labels, self.label_names = numbered(source.said(asked.nodes))
-            self.answers = replace(asked, labels=labels)
-        else:
-            self.answers = self.answers.then(source.ask(nodes, self.beliefs, number))
+    def take_table_rows(self, nodes: np.ndarray, said: np.ndarray, names: Sequence[str], start: Beliefs) -> None:
+        """Labels are numbered as they are met, so rows that are never consulted can change nothing."""
+        self._said, self._start_of_asked = np.append(self._said, said), Beliefs.joined([self._start_of_asked, start])
+        met, firsts, places = np.unique(self._said, return_index=True, return_inverse=True)
+        numbers, self.label_names = numbered([names[at] for at in met[np.argsort(firsts)]])
+        asked = self.answers.then(Evidence.of(nodes, nodes, self.rounds.done + 1))
+        self.answers = replace(asked, labels=numbers[np.argsort(np.argsort(firsts))][places])
+
+    def end_round(self) -> None:
+        """It plans the ensemble that the answers so far deserve, if there is to be one."""
         self.fitted = self.fit(self.settings.trust)
         self.rounds.end_round(self.fitted)
         if self.settings.fine_tunes and self.fitted.of_all:
@@ -109,13 +82,8 @@ class Refinement:
     def fit(self, set_trust: float | None) -> Fitted:
         evidence, is_table = self.answers, self.label_names is not None
         if is_table:
-            evidence = replace(
-                evidence, labels=clusters_meant(evidence.labels, self.start_beliefs.of_rows(evidence.nodes))
-            )
+            evidence = replace(evidence, labels=clusters_meant(evidence.labels, self._start_of_asked))
         return fit(self.views, self._prior, evidence, self.k, set_trust, self.rounds.is_doubted, is_table)
-
-    def answer_scores(self, given_labels: Sequence[str | None] | None) -> dict[str, float] | None:
-        return answer_scores(self.answers, self.start_clusters, given_labels, self.label_names is not None)
 
     def course(self) -> tuple[GraphViews, Lesson]:
         """What a member is sent. A linear head needs no links, and no more of a large graph than a sample."""
@@ -123,23 +91,37 @@ class Refinement:
         slips = self.fitted.of_all.classifier.slips if self.fitted.of_all and not settings.has_fixed_weights else 0.0
         lesson = Lesson(self.start, answers, slips, settings.loss, settings.keep_start_loss)
         if len(self.views) <= _TAUGHT_NODES or not isinstance(self.start, DiffusionStart):
-            return self.views, lesson
-        rows = np.union1d(row_sample(len(self.views), _TAUGHT_NODES), [*answers.nodes, *answers.samples])
-        return self.views.of_rows(rows), replace(lesson, answers=answers.within(rows))
+            return self.sample, lesson
+        answers = answers.where(row_sample(len(answers), _TAUGHT_NODES))
+        rows = np.union1d(np.arange(_TAUGHT_NODES), [*answers.nodes, *answers.samples])
+        return GraphViews.unlinked(self.views.take(rows)), replace(lesson, answers=answers.within(rows))
 
     def learn(self, member_weights: Sequence[Weights]) -> None:
         """Take the members' fine-tuned weights, whose probabilities are averaged."""
         self.member_weights = member_weights
-        vars(self).pop("beliefs", None)
-
-    def _predict(self, nodes: np.ndarray) -> Beliefs:
         if self.settings.fine_tunes:
-            return self.beliefs.of_rows(nodes)
-        return self.fitted.model.beliefs(self.views, KEPT_CLUSTERS, nodes)
+            self.predict = self._under(*member_weights) if member_weights else self.by_start
+        else:
+            self.predict = partial(by_model, self.fitted.model, KEPT_CLUSTERS)
+
+    def _under(self, *members: Weights) -> Predict:
+        """A GNN reads the whole graph at once."""
+        if isinstance(self.start, DiffusionStart):
+            return partial(_by_head, self.start, members)
+        return partial(_known, self.start.beliefs(self.sample, *members))
 
     def _centres(self) -> np.ndarray:
         if isinstance(self.start, DiffusionStart):
             return self.start.weights["centres"]
-        points, sums = self.embedding, np.zeros((self.k, self.embedding.shape[1]), np.float32)
-        np.add.at(sums, self.start_clusters, points)
-        return sums / np.bincount(self.start_clusters, minlength=self.k).clip(1)[:, None].astype(np.float32)
+        points, clusters = self.sample.coarse(self.k), self.of_core(self.by_start).best
+        sums = np.zeros((self.k, points.shape[1]), np.float32)
+        np.add.at(sums, clusters, points)
+        return sums / np.bincount(clusters, minlength=self.k).clip(1)[:, None].astype(np.float32)
+
+
+def _by_head(start: DiffusionStart, members: Sequence[Weights], _nodes: np.ndarray, views: Views) -> Beliefs:
+    return start.beliefs(views, *members)
+
+
+def _known(beliefs: Beliefs, nodes: np.ndarray, _views: Views) -> Beliefs:
+    return beliefs.of_rows(nodes)

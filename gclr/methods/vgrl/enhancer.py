@@ -1,6 +1,6 @@
 """The enhancer: what the predictor reads about a node besides its own text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +9,7 @@ from gclr.io.graph import Graph
 from gclr.llm.model import LanguageModel, decoded_as, one_sentence
 from gclr.llm.prompt import Document, Prompt, Templates
 from gclr.methods.vgrl.descriptions import flaw_in
-from gclr.methods.vgrl.neighbourhoods import Neighbourhood, neighbourhood
+from gclr.methods.vgrl.neighbourhoods import Neighbourhood, Reader
 from gclr.settings import PredictorSettings, StrictModel
 
 SUMMARY_CHARACTERS = 160
@@ -36,20 +36,20 @@ class Reading:
 
 @dataclass
 class Enhancer:
-    """`fit_labels` are the only labels that it is given. Each node is read once."""
+    """Each node is read once."""
 
     graph: Graph
     model: LanguageModel
     templates: Templates
-    settings: PredictorSettings
-    characters: int
-    fit_labels: Mapping[int, str]
+    reader: Reader
     _readings: dict[int, Reading] = field(default_factory=dict)
 
     def read(self, nodes: np.ndarray) -> list[Reading]:
         unread = [node for node in dict.fromkeys(nodes.tolist()) if node not in self._readings]
-        around = [neighbourhood(self.graph, node, self.settings, self.characters, self.fit_labels) for node in unread]
-        self._readings.update(zip(unread, enhance(self.model, self.templates, self.settings, around), strict=True))
+        around = self.reader.neighbourhoods(self.graph, np.array(unread, int))
+        self._readings.update(
+            zip(unread, enhance(self.model, self.templates, self.reader.settings, around), strict=True)
+        )
         return [self._readings[node] for node in nodes.tolist()]
 
 

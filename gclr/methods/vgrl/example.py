@@ -3,7 +3,7 @@
 import io
 
 from gclr.errors import GclrError, first_line
-from gclr.io.storage import locate
+from gclr.settings.locations import locate
 
 _MAX_CHARACTERS = 20_000
 

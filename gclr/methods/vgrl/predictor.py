@@ -89,10 +89,9 @@ class Predictor:
         return self._decide(*self._score(codebook, readings), prior)
 
     def raw_scores(
-        self, codebooks: Sequence[Codebook], readings: Sequence[Reading]
+        self, options: Sequence[Options], readings: Sequence[Reading]
     ) -> tuple[list[np.ndarray | None], list[str | None]]:
-        """Uncalibrated scores of each node's own codebook's classes, None where the model failed; and the reasoning."""
-        options = list(map(self.options, codebooks))
+        """Uncalibrated scores of each node's own classes, None where the model failed; and the reasoning."""
         scores, reasoning = self._ask(options, readings)
         weight = self.settings.word_weight
         return [

@@ -1,19 +1,24 @@
 """Which labelled nodes are fitted on, which validate, and which are held out to be scored."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from gclr.codebook import spoken
 from gclr.errors import GclrError
+from gclr.evidence.table import GIVEN, Evidence
+from gclr.io.arrays import array
 from gclr.io.graph import Graph
 
 MAX_CLASSES = 200
 _MAX_NAME_CHARACTERS = 200
+_FIT, _VALIDATION, _TEST, _SPARE = range(4)
 _PARTS = {
-    **dict.fromkeys(("train", "training", "fit"), "fit"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("train", "training", "fit"), _FIT),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), _VALIDATION),
+    **dict.fromkeys(("test", "testing"), _TEST),
 }
 
 
@@ -31,6 +36,9 @@ class Labelled:
     def where(self, keep: np.ndarray) -> "Labelled":
         return Labelled(self.nodes[keep], self.classes[keep])
 
+    def as_evidence(self) -> Evidence:
+        return Evidence.of(self.nodes, self.classes, GIVEN)
+
     def accuracy(self, predicted: np.ndarray) -> float | None:
         """`predicted` has a class for each of these nodes."""
         return float((predicted == self.classes).mean()) if len(self) else None
@@ -38,12 +46,12 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Split:
-    """Held-out nodes come without their labels, so that nothing which learns can read them."""
+    """Held-out nodes are only counted, so that nothing which learns can read their labels."""
 
     names: list[str]
     fit: Labelled
     validation: Labelled
-    held_out: np.ndarray
+    held_out: int
     spare: Labelled  # validation rows beyond those that are tried, each at the cost of a call a step
 
     @property
@@ -51,25 +59,24 @@ class Split:
         return self.fit + self.validation + self.spare
 
 
-def split_labels(graph: Graph, per_class: int, most_validation: int, seed: int) -> Split:
-    if graph.given_labels is None:
+def split_labels(graph: Graph, given: pa.Table, per_class: int, most_validation: int, seed: int) -> Split:
+    """`given` has the `node`, `label` and `split` of each node that has a label."""
+    if not len(given):
         raise GclrError("learn needs a `label` column with some rows filled. Without labels, use gclr cluster.")
-    labels, random = np.array([label or "" for label in graph.given_labels], object), np.random.default_rng(seed)
-    parts = _parts(graph, labels != "")
-    if parts is None:
-        parts = np.where(labels == "", "", "fit").astype(object)
-        if (labels != "").all():
-            parts[_turn_in_class(labels, random) >= per_class] = "test"
-    names = _checked_names(labels[parts == "fit"], labels[parts == "validation"])
-    if not (parts == "validation").any():
-        parts[_drawn_for_validation(np.flatnonzero(parts == "fit"), labels, random)[:most_validation]] = "validation"
-    parts[random.permutation(np.flatnonzero(parts == "validation"))[most_validation:]] = "spare"
-    number = {name: index for index, name in enumerate(names)}
+    nodes, labels, splits = (array(given, name) for name in ("node", "label", "split"))
+    parts, random = _parts(graph.split_names, splits), np.random.default_rng(seed)
+    if not graph.split_names and len(nodes) == len(graph):
+        parts[_turn_in_class(labels, random) >= per_class] = _TEST
+    learned = np.unique(labels[parts != _TEST])
+    names = _checked_names([graph.label_names[at] for at in learned], labels[parts == _FIT], graph.label_names)
+    if not (parts == _VALIDATION).any():
+        parts[_drawn_for_validation(np.flatnonzero(parts == _FIT), labels, random)[:most_validation]] = _VALIDATION
+    parts[random.permutation(np.flatnonzero(parts == _VALIDATION))[most_validation:]] = _SPARE
     fit, validation, spare = (
-        Labelled(nodes, np.array([number[label] for label in labels[nodes]], int))
-        for nodes in (np.flatnonzero(parts == part) for part in ("fit", "validation", "spare"))
+        Labelled(nodes[parts == part], np.searchsorted(learned, labels[parts == part]))
+        for part in (_FIT, _VALIDATION, _SPARE)
     )
-    return Split(names, fit, validation, np.flatnonzero(parts == "test"), spare)
+    return Split(names, fit, validation, int((parts == _TEST).sum()), spare)
 
 
 def class_by_class(labelled: Labelled, random: np.random.Generator) -> np.ndarray:
@@ -77,24 +84,20 @@ def class_by_class(labelled: Labelled, random: np.random.Generator) -> np.ndarra
     return np.lexsort((random.random(len(labelled)), _turn_in_class(labelled.classes, random)))
 
 
-def _parts(graph: Graph, labelled: np.ndarray) -> np.ndarray | None:
+def _parts(split_names: Sequence[str], splits: np.ndarray) -> np.ndarray:
     """What the `split` column makes of each labelled row. Blank ones are fitted on, unless others are marked for it."""
-    if graph.given_splits is None:
-        return None
-    said = np.where(labelled, np.array([(value or "").lower() for value in graph.given_splits], object), "")
-    if unknown := sorted(set(said) - {"", *_PARTS}):
+    if unknown := sorted({split_names[at].lower() for at in np.unique(splits[splits >= 0])} - set(_PARTS)):
         raise GclrError(f"The `split` column takes train, validation or test, not {unknown[0]!r}.")
-    parts = np.array([_PARTS.get(value, "") for value in said], object)
-    parts[labelled & (parts == "")] = "test" if (parts == "fit").any() else "fit"
+    parts = np.array([*(_PARTS.get(name.lower(), -1) for name in split_names), -1], np.int8)[splits]
+    parts[parts < 0] = _TEST if (parts == _FIT).any() else _FIT
     return parts
 
 
-def _checked_names(fit_labels: np.ndarray, validation_labels: np.ndarray) -> list[str]:
-    names = sorted({*fit_labels, *validation_labels})
+def _checked_names(names: list[str], fit_labels: np.ndarray, label_names: Sequence[str]) -> list[str]:
     if not len(fit_labels):
         raise GclrError("No labelled row is left to learn from: the `split` column marks none as train.")
-    if len(set(fit_labels)) < 2:
-        raise GclrError(f"learn needs examples of two classes or more, but all are of {fit_labels[0]!r}.")
+    if (fit_labels == fit_labels[0]).all():
+        raise GclrError(f"learn needs examples of two classes or more, but all are of {label_names[fit_labels[0]]!r}.")
     if len(names) > MAX_CLASSES:
         raise GclrError(f"The `label` column has {len(names):,} classes; learn takes up to {MAX_CLASSES}.")
     spelling: dict[str, str] = {}

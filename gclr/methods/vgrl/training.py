@@ -1,7 +1,7 @@
 """The VGRL loop: predict a mini-batch, propose, merge, and keep the new codebook if validation does no worse."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -67,7 +67,7 @@ def calibration_count(fit: Labelled, validation: Labelled) -> int:
 
 
 class Training:
-    """`guessed` is each node's class by the graph model, which knows the fit labels alone."""
+    """`guess` gives some nodes' classes by the graph model, which knows the fit labels alone."""
 
     def __init__(
         self,
@@ -75,13 +75,14 @@ class Training:
         settings: LearnSettings,
         fit: Labelled,
         validation: Labelled,
-        guessed: np.ndarray,
+        guess: Callable[[np.ndarray], np.ndarray],
     ) -> None:
         self._enhancer, self._predictor, self._optimizer = roles
-        self._settings, self._fit, self._validation, self._guessed = settings, fit, validation, guessed
+        self._settings, self._fit, self._validation = settings, fit, validation
         self._random = np.random.default_rng([settings.seed, 1])
         in_order = np.concatenate([validation.nodes, fit.nodes[class_by_class(fit, self._random)]])
         self._calibration_nodes = in_order[: calibration_count(fit, validation)]
+        self._guessed = guess(self._calibration_nodes)
 
     def run(self, codebook: Codebook) -> Iterator[tuple[Step, Candidate]]:
         """Each step, with the codebook that stands after it. When validated, that is always the best so far."""
@@ -124,7 +125,7 @@ class Training:
 
     def _validate(self, codebook: Codebook) -> Candidate:
         nodes, validation = self._calibration_nodes, self._validation
-        predictions = self._predictor.calibrate(codebook, self._enhancer.read(nodes), self._guessed[nodes])
+        predictions = self._predictor.calibrate(codebook, self._enhancer.read(nodes), self._guessed)
         of_true_class = predictions.probabilities[np.arange(len(validation)), validation.classes]
         accuracy = validation.accuracy(predictions.classes[: len(validation)])
         return Candidate(codebook, predictions, accuracy, float(of_true_class.sum() / max(len(validation), 1)))

@@ -1,0 +1,141 @@
+"""A graph's views under any settings, each made once: which encoder, where it runs, and the stages that follow."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gclr.errors import GclrError
+from gclr.io.caches import VectorStore, content_key
+from gclr.io.graph import Graph
+from gclr.io.shards import Shards
+from gclr.llm.encoder import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, EncoderSpec, LocalEncoder, embed, resolve_encoder
+from gclr.pipeline.engines import Engines
+from gclr.runtime.encoder_stream import encode_texts
+from gclr.runtime.ray_cluster import RayCluster
+from gclr.settings import RunSettings
+from gclr.settings.locations import Location, absolute
+from gclr.stages.executor import Needs
+from gclr.stages.features import FITTED_NODES, Encode, make_features
+from gclr.stages.runner import Stages
+from gclr.stages.views import SAMPLE_NODES, ShardedViews, sample_views, smooth
+from gclr.views.features import Featuriser
+from gclr.views.hardware import free_gpu_memory
+from gclr.views.language import ENGLISH, common_language
+from gclr.views.wording import Wording
+from gclr.views.words import Words
+
+MOST_NODES_HELD_WHOLE = 5_000_000
+WORDING_SAMPLE = 30_000
+_TEXTS_FOR_LANGUAGE = 300
+
+
+def views_key(graph: Graph, settings: RunSettings) -> tuple[Any, ...]:
+    return settings.encoder, settings.link_weight, settings.reads_whole_graph and len(graph) > SAMPLE_NODES
+
+
+def wording_sample(views: ShardedViews) -> np.ndarray:
+    return np.flatnonzero(views.shards.graph.column("has_text", np.arange(views.sample.core)))[:WORDING_SAMPLE]
+
+
+class Viewing:
+    def __init__(
+        self, graph: Graph, stages: Stages, ray_cluster: RayCluster, engines: Engines, cache: Location
+    ) -> None:
+        self._graph, self._stages, self._ray_cluster, self._engines = graph, stages, ray_cluster, engines
+        self._cache, self._progress = VectorStore(absolute(cache) / "features"), stages.progress
+        self._features: dict[EncoderSpec | str | None, tuple[Stages, Featuriser, Shards, bool]] = {}
+        self._views: dict[tuple[Any, ...], ShardedViews] = {}
+        self.texts_encoded = 0
+
+    def views(self, settings: RunSettings, also_encode: Sequence[str] = ()) -> ShardedViews:
+        """`also_encode` are texts whose vectors will be wanted; encoded now, they need no second load."""
+        if (key := views_key(self._graph, settings)) not in self._views:
+            stages, featuriser, features, is_mute = self._node_features(settings, also_encode)
+            if is_mute and not self._graph.edge_counts.kept:
+                raise GclrError("There is nothing to group by: no links, and texts that do not tell the nodes apart.")
+            weight = 1.0 if is_mute else settings.link_weight  # only a given 0 hides the links from the model
+            with self._progress.stage("smooth over texts and links"):
+                shards = smooth(stages, self._graph, featuriser, features, with_links=weight != 0)
+                self._views[key] = sample_views(stages, shards, weight, settings.reads_whole_graph)
+        return self._views[key]
+
+    def beside_classes(self, settings: RunSettings, classes: list[str]) -> ShardedViews:
+        """With each node's likeness to these descriptions of classes, if any has one."""
+        views = self.views(settings, also_encode=classes)
+        with self._progress.stage("compare texts with the codebook"):
+            featuriser, core, encoded = views.shards.featuriser, views.sample.first(views.sample.core), None
+            words = featuriser.words or Words.fit(self._graph.stream(self._graph.first(FITTED_NODES)))[0]
+            tfidf, embedding = views.shards.tfidf(core, words), views.sample.own.kinds.get("embedding")
+            sample = wording_sample(views)
+            if (spec := self.encoder_spec(settings)) is not None and embedding is not None:
+                encoded = (
+                    embedding[sample],
+                    featuriser.means[: featuriser.embedding_width],
+                    self.vectors(spec, settings, classes),
+                )
+            wording = Wording.fit(tfidf[sample], words, classes, encoded) if len(sample) else None
+            return views if wording is None else views.beside(wording.of(tfidf, embedding))
+
+    def encoder_spec(self, settings: RunSettings) -> EncoderSpec | None:
+        if settings.encoder == "tfidf" or (settings.encoder is None and self._graph.embedding_width):
+            return None
+        name = settings.encoder or (ENGLISH_ENCODER if self._language == ENGLISH else MULTILINGUAL_ENCODER)
+        return resolve_encoder(name, self._ray_cluster.uses_gpus(settings.device))
+
+    def vectors(self, spec: EncoderSpec, settings: RunSettings, texts: Sequence[str]) -> np.ndarray:
+        """Of a few texts."""
+        found, encoded = embed(texts, len(texts), spec, self._stream(settings), self._cache, self._progress)
+        self.texts_encoded += encoded
+        return found
+
+    def encode(
+        self,
+        stages: Stages,
+        spec: EncoderSpec,
+        settings: RunSettings,
+        more: Sequence[str] = (),
+        known: Shards | None = None,
+    ) -> Shards:
+        """Of every node. Workers with an encoder each take whole shards, if they can reach them."""
+        self._engines.release()
+        vectors, on_gpu = stages.shards("vectors", self._graph.sharding), self._ray_cluster.uses_gpus(settings.device)
+        needs = Needs([self._cache.folder.parent], gpu=on_gpu, actors=settings.max_replicas)
+        encode = Encode(self._graph, spec, LocalEncoder(), self._cache, vectors, more, known=known)
+        if not stages.spreads(len(vectors.sharding), needs):
+            encode = replace(encode, stream=self._stream(settings), progress=self._progress)
+        self.texts_encoded += sum(stages.run("encode", encode, vectors.sharding, needs))
+        del encode
+        self._cache.refresh()
+        free_gpu_memory()
+        return vectors
+
+    @functools.cached_property
+    def _language(self) -> str | None:
+        return common_language(self._graph.texts(self._graph.with_text(_TEXTS_FOR_LANGUAGE)))
+
+    def _stream(self, settings: RunSettings) -> Any:
+        if not self._ray_cluster.attached:
+            return LocalEncoder()
+        on_gpu = self._ray_cluster.uses_gpus(settings.device)
+        return functools.partial(encode_texts, self._ray_cluster, on_gpu, settings.max_replicas, self._progress)
+
+    def _node_features(
+        self, settings: RunSettings, also_encode: Sequence[str]
+    ) -> tuple[Stages, Featuriser, Shards, bool]:
+        if (key := settings.encoder) not in self._features:
+            with self._progress.stage("encode the texts"):
+                spec = self.encoder_spec(settings)
+                stages = self._stages.within(f"features-{content_key(spec or key)[:16]}")
+                if spec is None:
+                    vectors = None if key else self._graph.nodes
+                    made = make_features(stages, self._graph, vectors, with_words=vectors is None)
+                else:
+                    vectors = self.encode(stages, spec, settings, also_encode)
+                    # Among several languages, shared words would group texts by their language.
+                    made = make_features(stages, self._graph, vectors, with_words=self._language is not None)
+                    stages.drop(vectors)
+                self._features[key] = (stages, *made)
+        return self._features[key]

@@ -1,0 +1,169 @@
+"""summary.json of `cluster`, `label` and `learn`. A field that an older format lacks has a default."""
+
+import json
+import platform
+from importlib import metadata
+from typing import Any, Literal
+
+import pydantic
+
+from gclr.codebook import Codebook, Concept
+from gclr.errors import GclrError
+from gclr.run.folder import FORMAT_VERSION, SUMMARY, RunFolder
+from gclr.settings.locations import Location
+
+_PACKAGES = ("gclr", "ray", "torch", "torch-geometric", "transformers", "sentence-transformers", "scikit-learn", "vllm")
+
+
+class _Part(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="allow", defer_build=True)  # what an older gclr wrote is kept
+
+
+class GraphSummary(_Part):
+    nodes: int
+    edges: dict[str, int]
+
+
+class FeatureSummary(_Part):
+    encoder: dict[str, Any] | None
+    encoded: int
+
+
+class LinkSummary(_Part):
+    weight: float
+    verdict: str = ""
+    context: str | None = None
+
+
+class TrustSummary(_Part):
+    weight: float = 0
+    verdict: str = ""
+    predictability: float | None = None
+
+
+class ClassSummary(_Part):
+    """A class keeps its number through corrections. Until the first, that is its place in the list."""
+
+    name: str
+    description: str
+    size: int
+    cluster: int | None = None
+    keywords: list[str] | None = None
+    examples: int | None = None
+    number: int | None = None
+    absorbed: list[int] = []
+    split_from: list[int] = []
+
+
+class LlmSummary(_Part):
+    model: dict[str, Any] | None
+    optimizer_model: dict[str, Any] | None = None
+    asked: int
+    answered: int
+    rounds: int | None = None
+    unspent: int = 0
+    calls: int
+    cached: int
+    failed: int
+    prompt_tokens: int
+    output_tokens: int
+    skipped: int = 0
+    skipped_ids: list[str] = []
+    last_error: str | None = None
+    engine_loads: int = 0
+
+
+class ShardSummary(_Part):
+    folder: str
+    shard_nodes: int
+
+
+class StepSummary(_Part):
+    step: int
+    validation_accuracy: float | None
+    accepted: bool
+
+
+class Summary(_Part):
+    format_version: int
+    method_version: int = 1
+    command: Literal["cluster", "label", "learn"]
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    graph: GraphSummary
+    features: FeatureSummary
+    links: LinkSummary
+    trust: TrustSummary = pydantic.Field(default_factory=TrustSummary)
+    views: dict[str, float] = {}
+    classes: list[ClassSummary]
+    metrics: dict[str, Any] | None
+    llm: LlmSummary
+    llm_first_run: LlmSummary | None = None
+    corrections: list[str] = []
+    timings: dict[str, float]
+    stages: dict[str, dict[str, Any]] = {}
+    shards: ShardSummary | None = None  # of a run that is too large for single files
+    # Of `cluster`
+    k: int | None = None
+    k_candidates: list[dict[str, Any]] = []
+    members: list[dict[str, Any]] = []
+    moved: int = 0
+    # Of `label`
+    given: int = 0
+    unlabelled: int | None = None
+    # Of `learn`
+    split: dict[str, int] = {}
+    step_limit: int = 0
+    steps: list[StepSummary] = []
+    decided_by: str | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_unset=True)
+
+    @property
+    def names(self) -> list[str]:
+        return [each.name for each in self.classes]
+
+    @property
+    def codebook(self) -> Codebook:
+        """As the run left it; the user may have edited codebook.yaml since."""
+        return Codebook(classes=tuple(Concept(name=each.name, description=each.description) for each in self.classes))
+
+    @property
+    def class_numbers(self) -> list[int]:
+        return [place if each.number is None else each.number for place, each in enumerate(self.classes)]
+
+    @property
+    def places_by_number(self) -> list[int]:
+        """For every number ever given out, the place of its class, or of the class that it was merged into."""
+        places = {
+            number: place
+            for place, (each, own) in enumerate(zip(self.classes, self.class_numbers, strict=True))
+            for number in (own, *each.absorbed)
+        }
+        return [places[number] for number in range(len(places))]
+
+
+def read_summary(folder: Location) -> Summary:
+    """Of a finished run that labelled nodes."""
+    if not (folder / SUMMARY).exists() and RunFolder(folder, "", (), False).has_staged_files:
+        with RunFolder.existing(folder, ()).claimed():  # which puts them in place
+            pass
+    try:
+        fields = json.loads((folder / SUMMARY).read_bytes())
+        if fields["format_version"] > FORMAT_VERSION:
+            raise GclrError(f"{folder} was written by a newer gclr. Upgrade to open it.")
+        if fields["command"] == "sweep":
+            raise GclrError(
+                f"{folder} holds a sweep, which keeps scores but no labels. "
+                f"Run its winner first: gclr {fields['of']} GRAPH --config {folder / 'best.yaml'}"
+            )
+        return Summary.model_validate(fields)
+    except (OSError, ValueError, LookupError, TypeError):
+        raise GclrError(f"{folder} holds no finished gclr run.") from None
+
+
+def versions() -> dict[str, str]:
+    """Of Python and of those packages that are installed: in a job's working folder, gclr itself is not."""
+    found = {name: each.version for name in _PACKAGES for each in metadata.distributions(name=name)}
+    return {"python": platform.python_version(), **found}

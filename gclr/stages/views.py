@@ -1,0 +1,156 @@
+"""The views of a graph in its shards, and the sample of them that the driver works on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from gclr.io.arrays import array, sparse, table_of
+from gclr.io.graph import Graph, nearest_in_turn
+from gclr.io.shards import Shards
+from gclr.stages.features import FITTED_NODES, feature_columns, features_in
+from gclr.stages.runner import Stages
+from gclr.stages.smooth import LookUp, over_links, surroundings_in
+from gclr.views.anchors import Anchors
+from gclr.views.features import Featuriser
+from gclr.views.link_weight import link_weight
+from gclr.views.views import GraphViews, Viewer, Views
+from gclr.views.wording import Likeness, Wording
+from gclr.views.words import Words
+
+SAMPLE_NODES = 2**16
+_SAMPLE_LINKS, _LINKS_PER_NODE = 50_000, 10
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class ViewShards:
+    """Any process can make any node's views from these."""
+
+    graph: Graph
+    featuriser: Featuriser
+    features: Shards
+    surroundings: Shards
+    over_links: dict[str, Shards]
+    viewer: Viewer  # only its anchors, until the sample is drawn
+    wording: Wording | None = None
+
+    def take(self, nodes: np.ndarray) -> Views:
+        return self.views_in(self.rows(nodes))
+
+    def rows(self, nodes: np.ndarray) -> pa.Table:
+        tables = [self.features.take(nodes, *feature_columns(self.featuriser)), self.surroundings.take(nodes)]
+        tables += [shards.take(nodes).rename_columns([name]) for name, shards in self.over_links.items()]
+        tables += [table_of({"words": self.tfidf(nodes, self.wording.words)})] if self.wording else []
+        return pa.table({name: table[name] for table in tables for name in table.column_names})
+
+    def views_in(self, rows: pa.Table) -> Views:
+        own, over = features_in(rows), {name: array(rows, name) for name in self.over_links}
+        views = self.viewer.views(own, surroundings_in(rows), over, array(rows, "degree") > 0)
+        if self.wording is None:
+            return views
+        tfidf = sparse(rows, "words", len(self.wording.words.vocabulary))
+        return replace(views, likeness=self.wording.of(tfidf, own.kinds.get("embedding")))
+
+    def tfidf(self, nodes: np.ndarray, words: Words) -> sp.csr_array:
+        """`words` are the featuriser's, if it has any."""
+        if self.featuriser.words is None:
+            return words.weigh(self.graph.stream(nodes))
+        return sparse(self.features.take(nodes, "words", "words_weights"), "words", len(words.vocabulary))
+
+
+@dataclass(frozen=True)
+class ShardedViews:
+    """The driver's way to them."""
+
+    shards: ViewShards
+    sample: GraphViews
+    sampled: np.ndarray  # the node of each of its rows
+    stages: Stages
+
+    @property
+    def link_weight(self) -> float:
+        return self.sample.link_weight
+
+    def __len__(self) -> int:
+        return len(self.shards.graph)
+
+    def take(self, nodes: np.ndarray) -> Views:
+        if (nodes < self.sample.core).all():
+            return self.sample.take(nodes)
+        return self.shards.views_in(self.stages.gather(self.shards.rows, nodes, self.shards.graph.sharding))
+
+    def map(
+        self,
+        function: Callable[[Views, Any], Result],
+        tasks: Sequence[tuple[np.ndarray, Any]],
+        name: str = "sum answers",
+    ) -> Iterator[tuple[int, Result]]:
+        take = self.shards.take if self.stages.spreads(len(tasks)) else self.take
+        return self.stages.map(name, partial(_on_views, function, take), tasks)
+
+    def beside(self, likeness: Likeness) -> "ShardedViews":
+        """With each node's likeness to some classes. It is given for the core of the sample."""
+        shards = replace(self.shards, wording=likeness.wording)
+        return replace(self, shards=shards, sample=replace(self.sample, likeness=likeness))
+
+
+def smooth(stages: Stages, graph: Graph, featuriser: Featuriser, features: Shards, with_links: bool) -> ViewShards:
+    def fit() -> Anchors:
+        return Anchors.fit(features_in(features.take(graph.first(FITTED_NODES), *feature_columns(featuriser))))
+
+    anchors, around = stages.once("anchors", Anchors, fit), stages.shards("surroundings", graph.sharding)
+    stages.run("find similar texts", LookUp(graph, features, anchors, around), graph.sharding)
+    over = over_links(stages, graph, features, anchors, around) if with_links and graph.edge_counts.kept else {}
+    return ViewShards(graph, featuriser, features, around, over, Viewer(anchors, 0.0, np.zeros(0), np.zeros(0)))
+
+
+def sample_views(stages: Stages, shards: ViewShards, weight: float | None, is_whole: bool) -> ShardedViews:
+    """`weight` is that of the links, and is estimated unless it is given. `is_whole` samples every node."""
+    graph, anchors = shards.graph, shards.viewer.anchors
+    core = graph.first(len(graph) if is_whole else SAMPLE_NODES)
+    links, linked_rows, beyond = graph.adjacency(core), None, core[:0]
+    if len(core) < len(graph):
+        links, linked_rows, beyond = _some_links(links)
+    rows = shards.rows(core)
+    if len(beyond):
+        rows = pa.concat_tables([rows, stages.gather(shards.rows, beyond, graph.sharding)])
+
+    def fit() -> Viewer:
+        chosen, first = weight if shards.over_links else 0.0, rows[: min(len(core), FITTED_NODES)]
+        if chosen is None:
+            joined = array(rows, "joined").astype(np.float32)
+            chosen = round(link_weight(links, array(rows, "degree"), joined), 2) if links.nnz else 0.0
+        far_links = array(first, "far_links") if shards.over_links else None
+        return Viewer.fit(anchors, chosen, array(first, "smoothed"), far_links)
+
+    shards = replace(shards, viewer=stages.once(f"viewer-{weight}-{len(core)}", Viewer, fit))
+    return ShardedViews(
+        shards, GraphViews.of(shards.views_in(rows), len(core), links, linked_rows), np.append(core, beyond), stages
+    )
+
+
+def _some_links(links: sp.csr_array) -> tuple[sp.csr_array, int, np.ndarray]:
+    """A few links of each of the first nodes; how many nodes those are; and the nodes beyond the core that they reach.
+
+    The links that are kept make up for the weight of the others.
+    """
+    core, degree = links.shape[0], np.diff(links.indptr)
+    count = int(np.searchsorted(degree.clip(max=_LINKS_PER_NODE).cumsum(), _SAMPLE_LINKS, "right"))
+    some = nearest_in_turn(links[:count], np.arange(count), _LINKS_PER_NODE)
+    some.data *= (degree[:count] / _LINKS_PER_NODE).clip(1).repeat(np.diff(some.indptr))
+    beyond = np.unique(some.indices[some.indices >= core])
+    places = np.where(some.indices < core, some.indices, core + np.searchsorted(beyond, some.indices))
+    square = sp.csr_array((some.data, places, some.indptr), (count, core + len(beyond)))
+    square.resize(square.shape[1], square.shape[1])
+    return square, count, beyond
+
+
+def _on_views(
+    function: Callable[[Views, Any], Result], take: Callable[[np.ndarray], Views], task: tuple[np.ndarray, Any]
+) -> Result:
+    return function(take(task[0]), task[1])

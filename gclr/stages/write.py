@@ -1,0 +1,99 @@
+"""Write what a run keeps of each node: its trace and its vectors by shard, and its assignment in the input's order."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gclr.asking.questions import NOTES
+from gclr.asking.replies import Parts
+from gclr.io.arrays import array, named, places_in
+from gclr.io.exchange import Exchange
+from gclr.io.graph import Graph
+from gclr.io.node_files import OPENING_CHARACTERS, TRACE_ROWS_PER_GROUP, NodeFiles
+from gclr.io.parquet_rows import write_parquet
+from gclr.io.shards import Shards
+from gclr.io.storage import writing
+from gclr.settings.locations import Location
+from gclr.stages.executor import Needs
+from gclr.stages.runner import Stages
+from gclr.stages.views import ViewShards
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which of the predictions' columns go where."""
+
+    assigned: Sequence[str]
+    traced: Sequence[str]
+    names: Mapping[str, Sequence[str]]  # for each column whose numbers stand for names
+    notes: Parts = field(default_factory=Parts)  # the replies, if the model wrote anything beside its scores
+
+    def assignments(self, graph: Graph, predictions: Shards, nodes: np.ndarray) -> pa.Table:
+        table, ids = predictions.take(nodes, *self.assigned), graph.nodes.take(nodes, "id")["id"].cast(pa.string())
+        columns = {
+            name: named(table[name], self.names[name]) if name in self.names else table[name] for name in self.assigned
+        }
+        return pa.table({"id": ids, **columns})
+
+
+@dataclass(frozen=True)
+class WriteNodeFiles:
+    views: ViewShards
+    predictions: Shards
+    layout: Layout
+    files: NodeFiles
+
+    def __call__(self, shard: int) -> None:
+        table = self.predictions.read(shard)
+        with writing(self.files.trace.files[shard]) as sink:
+            write_parquet(sink, [self._trace(shard, table)], TRACE_ROWS_PER_GROUP)
+        own = self.views.features.read(shard, "joined", "text_hash")
+        vectors = {name: shards.read(shard)["spread"] for name, shards in self.views.over_links.items()}
+        self.files.vectors.write(
+            shard, {"joined": own["joined"], "text_hash": own["text_hash"], "points": table["points"]} | vectors
+        )
+
+    def _trace(self, shard: int, table: pa.Table) -> pa.Table:
+        """Nodes are referred to by their number, which is their place in the trace, and classes by theirs."""
+        graph, nodes = self.views.graph, self.predictions.sharding.nodes(shard)
+        own, wanted = graph.nodes.read(shard, "id", "row", "text"), [n for n in self.layout.traced if n in NOTES.names]
+        notes = self.layout.notes.read(*wanted, first=nodes[0], last=nodes[-1])
+        places = places_in(array(notes, "node"), nodes)
+        notes = notes.take(pa.array(places, mask=places < 0))
+        return pa.table(
+            {
+                "id": own["id"].cast(pa.string()),
+                "row": own["row"],
+                "text": pc.utf8_slice_codeunits(own["text"], 0, OPENING_CHARACTERS).cast(pa.string()),
+                "neighbours": graph.links.read(shard, "neighbours")["neighbours"],
+                **{name: table[name] for name in ("candidates", "probabilities")},
+                **{name: (notes if name in wanted else table)[name] for name in self.layout.traced},
+            }
+        )
+
+
+def in_input_order(stages: Stages, graph: Graph, rows_of: Callable[[np.ndarray], pa.Table], *files: Location) -> Shards:
+    """What `rows_of` gives for all nodes, in shards that are runs of the input's rows. It may read these `files`."""
+    schema = rows_of(np.array([], int)).schema.append(pa.field("row", pa.int32()))
+    by_row, ordered = stages.exchange("by-row", len(graph.sharding), schema), stages.shards("ordered", graph.sharding)
+    stages.run("send the rows", partial(_send, graph, rows_of, by_row), graph.sharding, Needs(files))
+    stages.run("order the rows", partial(_order, by_row.filled(), ordered), graph.sharding)
+    stages.drop(by_row)
+    return ordered
+
+
+def tables_in(shards: Shards) -> Iterator[pa.Table]:
+    return map(shards.read, shards.sharding)
+
+
+def _send(graph: Graph, rows_of: Callable[[np.ndarray], pa.Table], by_row: Exchange, shard: int) -> None:
+    rows, table = array(graph.nodes.read(shard, "row"), "row"), rows_of(graph.sharding.nodes(shard))
+    by_row.write(shard, table.append_column("row", pa.array(rows)), rows // graph.sharding.shard_nodes)
+
+
+def _order(by_row: Exchange, ordered: Shards, shard: int) -> None:
+    ordered.write(shard, by_row.read(shard).sort_by("row").drop_columns("row"))
