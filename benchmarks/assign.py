@@ -7,9 +7,8 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 import gclr
-from benchmarks.harness import class_count, parser, print_header, print_row
-from gclr.io.readers.graphs import load_graph
-from gclr.pipeline.engines import cache_folder
+from benchmarks.harness import parser, print_header, print_row
+from benchmarks.loading import load_graph
 
 
 def main() -> None:
@@ -18,17 +17,16 @@ def main() -> None:
     arguments = options.parse_args()
     print_header("Graph", "Fitted nodes", "New nodes, with their links", "New nodes, text alone")
     for source in arguments.graphs:
-        graph = load_graph(source, cache=cache_folder(None))
-        nodes = pd.DataFrame({"id": graph.ids, "text": graph.texts(), "label": graph.given_labels})
-        edges = pd.DataFrame(
-            dict(zip(("src", "dst"), np.array(graph.ids)[np.array(graph.adjacency.nonzero())], strict=True))
-        )
+        graph = load_graph(source)
+        nodes, edges = graph.tables()
         scores = []
         for seed in range(arguments.seeds):
             new = nodes.sample(frac=0.2, random_state=seed)
             old = nodes.drop(new.index)
             with tempfile.TemporaryDirectory() as run:
-                fitted = gclr.cluster(old, edges, k=class_count(graph), model="none", seed=seed, out=run).assignments
+                fitted = gclr.cluster(
+                    old, edges, k=len(graph.label_names), model="none", seed=seed, out=run
+                ).assignments
                 found = [(old, fitted), *((new, gclr.assign(run, new, links)) for links in (edges, None))]
             # Clusters are matched to classes on the fitted nodes alone.
             counts = pd.crosstab(fitted.cluster.to_numpy(), old.label.to_numpy())

@@ -12,28 +12,26 @@ import numpy as np
 import torch
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.generated import planted_graph
+from benchmarks.generated import SmallGraph, planted_graph
 from benchmarks.harness import print_header, print_row
+from benchmarks.loading import views_of
 from gclr.clustering.gnn.registry import network_class
 from gclr.evidence.model import fit
 from gclr.evidence.prior import EvenPrior
 from gclr.evidence.table import Evidence
-from gclr.io.graph import Graph
+from gclr.llm.backends import load_backend
 from gclr.llm.prompt import Document, Prompt
 from gclr.llm.requests import Choose
-from gclr.llm.spec import load_backend, resolve_spec
+from gclr.llm.spec import resolve_spec
 from gclr.methods.gclr.diffusion_start import DiffusionStart
 from gclr.methods.gclr.ensemble import Member
-from gclr.methods.gclr.finetune import Lesson, Start, fine_tune
+from gclr.methods.gclr.finetune import fine_tune
 from gclr.methods.gclr.gnn_start import GnnStart
+from gclr.methods.gclr.start import Lesson, Start
 from gclr.settings import BUILT_IN_METHODS, ClusterSettings, ModelSettings
-from gclr.settings.method import METHOD
-from gclr.views.diffusion import diffuse
-from gclr.views.features import Featuriser
 from gclr.views.hardware import cpu_only
 from gclr.views.kmeans import kmeans
 from gclr.views.linalg import row_sample
-from gclr.views.views import build_views
 
 _CLASSES, _ANSWERS, _PROMPTS = 10, 1000, 256
 
@@ -54,23 +52,21 @@ class Part:
         return between - started, time.perf_counter() - between, self.agreement(on_cpu, on_cuda)
 
 
-def graph_parts(graph: Graph, epochs: int) -> Iterator[Part]:
+def graph_parts(graph: SmallGraph, epochs: int) -> Iterator[Part]:
     classes = np.unique(np.array(graph.given_labels), return_inverse=True)[1]
     count, asked = int(classes.max()) + 1, row_sample(len(graph), _ANSWERS)
-    features = Featuriser.fit(graph.text, None).features(graph.text, None)
-    views = build_views(graph.adjacency, features)
+    views = views_of(graph)
 
     def start_clusters() -> np.ndarray:
-        own = build_views(graph.adjacency, features)
-        start = DiffusionStart.fit(own, count, seed=0)
-        return start.beliefs(own, start.weights).best
+        start = DiffusionStart.fit(views, count, seed=0)
+        return start.beliefs(views, start.weights).best
 
     def tuned(start: Start) -> np.ndarray:
         answers = Evidence.of(asked, classes[asked])
         return start.beliefs(views, fine_tune(views, Lesson(start, answers, 0), Member(0.9, 0.1, 0, 0, 0))).best
 
     def learned() -> np.ndarray:
-        return fit(views, EvenPrior(count), Evidence.of(asked, classes[asked]), count).decide(views, 1).best
+        return fit(views, EvenPrior(count), Evidence.of(asked, classes[asked]), count).model.beliefs(views, 1).best
 
     def trained(method: str) -> np.ndarray:
         start = GnnStart(network_class(method), count, ClusterSettings().batch_nodes)
@@ -80,20 +76,17 @@ def graph_parts(graph: Graph, epochs: int) -> Iterator[Part]:
         """The devices draw different random numbers, so two trainings are compared by their ARI with the classes."""
         return min(1.0, adjusted_rand_score(classes, on_cuda) / adjusted_rand_score(classes, on_cpu))
 
-    yield Part(
-        "Diffusion, 30 steps", partial(diffuse, features.joined, graph.adjacency, METHOD.over_far_links), _closeness
-    )
     yield Part("k-means", lambda: kmeans(views.coarse(count), count, seed=0)[1], adjusted_rand_score)
-    yield Part("The whole default start", start_clusters, as_good)
+    yield Part("The default start, from the views", start_clusters, as_good)
     yield Part("The evidence model, fitted and applied", learned, adjusted_rand_score)
     yield Part("An ensemble member", partial(tuned, DiffusionStart.fit(views, count, seed=0)), adjusted_rand_score)
     for method in BUILT_IN_METHODS[1:]:
         yield Part(f"{method}, {epochs} epochs, and a member", partial(trained, method), as_good)
 
 
-def model_part(graph: Graph, model: str) -> Part:
+def model_part(graph: SmallGraph, model: str) -> Part:
     spec = resolve_spec(ModelSettings(model=model, backend="transformers", dtype="float32"), on_gpu=False)
-    texts = graph.texts(row_sample(len(graph), _PROMPTS))
+    texts = graph.texts[:_PROMPTS]
     options = ("sport", "sport news", "food", "the night sky")
     questions = [Choose(Prompt(("What is this about?\n\n", Document(text)), "It is about"), options) for text in texts]
 

@@ -61,7 +61,9 @@ def planted_parts(nodes: int, classes: int, links_per_node: int = 10) -> Iterato
     linker, names = _Linker(labels, classes), pa.array([f"class {at}" for at in range(classes)])
     for rows in np.array_split(np.arange(nodes), -(-nodes // _ROWS_PER_PART)):
         texts, sources = _texts(labels[rows], classes, 40, 0.2, random), rows.repeat(links_per_node)
-        ids, *ends = (pa.array(each).cast(pa.string()) for each in (rows, sources, linker.targets(sources, 0.7, random)))
+        ids, *ends = (
+            pa.array(each).cast(pa.string()) for each in (rows, sources, linker.targets(sources, 0.7, random))
+        )
         yield pa.table({"id": ids, "text": texts, "label": names.take(labels[rows])}), pa.table(ends, ["src", "dst"])
 
 

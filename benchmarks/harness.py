@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.generated import SmallGraph
-from gclr.io.arrays import named
 from gclr.io.graph import Graph
 from gclr.methods.gclr.finetune import fine_tune
 from gclr.pipeline.cluster_run import ClusterRun
@@ -29,18 +28,6 @@ def workbench(source: Any, edges: Any = None, **chosen: Any) -> AbstractContextM
     """`source` is anything that the commands take, or a `SmallGraph`."""
     tables = source.tables() if isinstance(source, SmallGraph) else (source, edges)
     return open_workbench(*tables, RunSettings(**chosen))
-
-
-def in_memory(graph: Graph) -> SmallGraph:
-    """In the order of its nodes' numbers."""
-    nodes = np.arange(len(graph))
-    labels = named(graph.column("label", nodes), graph.label_names).to_pylist()
-    return SmallGraph(graph.ids(nodes), graph.texts(nodes), graph.adjacency(nodes), labels)
-
-
-def loaded(source: Any, edges: Any = None) -> SmallGraph:
-    with workbench(source, edges) as bench:
-        return in_memory(bench.graph)
 
 
 def answers(graph: Graph, said: Sequence[Any] | np.ndarray) -> pd.DataFrame:

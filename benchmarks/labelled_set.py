@@ -1,23 +1,21 @@
 """A graph in which every node has a label, and runs on it that never see those labels."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from gclr.pipeline import cluster_output, label_output
 
-from benchmarks.harness import workbench
-from gclr.asking.answer_table import AnswerTable
-from gclr.commands.cluster import refine
-from gclr.io.readers.graphs import load_graph
+from benchmarks.harness import answers, workbench
+from gclr.asking.classes import classes_named
+from gclr.commands import cluster, label
+from gclr.evidence.table import GIVEN, Evidence
+from gclr.pipeline.base_run import Finished
 from gclr.pipeline.cluster_run import ClusterRun
-from gclr.pipeline.engines import cache_folder
 from gclr.pipeline.label_run import LabelRun
+from gclr.pipeline.starts import Starts
 from gclr.pipeline.workbench import Workbench
 from gclr.settings import ClusterSettings, LabelSettings
 
@@ -25,13 +23,17 @@ _RECORDED = "-answers.csv"
 
 
 class LabelledSet:
-    """`best_answers` are those of `strong-answers.csv` if there is one, and else the true labels."""
+    """All arrays are in the order of the nodes' numbers.
+
+    `best_answers` are those of `strong-answers.csv` if there is one, and else the true labels.
+    """
 
     def __init__(self, bench: Workbench, folder: Path) -> None:
-        self.bench, self.truth = bench, np.array(bench.graph.given_labels, object)
-        self.names = np.unique(self.truth)
+        self.bench, self.nodes, self._starts = bench, np.arange(len(bench.graph)), Starts(bench)
+        self.names = np.array(bench.graph.label_names, object)
+        self.truth = self.names[bench.graph.column("label", self.nodes)]
         self.weaker_answers = {
-            file.name.removesuffix(_RECORDED): _recorded(file, bench.graph.ids)
+            file.name.removesuffix(_RECORDED): _recorded(file, bench.graph.ids(self.nodes))
             for file in sorted(folder.glob(f"*{_RECORDED}"))
         }
         self.best_answers = self.weaker_answers.pop("strong", self.truth)
@@ -40,32 +42,32 @@ class LabelledSet:
         self, seed: int, said: np.ndarray | None = None, given: np.ndarray | None = None, **chosen: Any
     ) -> pd.DataFrame:
         """The assignments. `said` is an answer for each node, and the nodes in `given` show their true labels."""
-        shown = None if given is None else [label if at in given else None for at, label in enumerate(self.truth)]
-        self.bench.graph = replace(self.bench.graph, given_labels=shown)
-        defaults = {"codebook": self.names.tolist(), "model": "none", "seed": seed}
+        defaults = {"codebook": self.names.tolist(), "hide_labels": True} | self._source(seed, said)
         run = LabelRun(self.bench, LabelSettings(**defaults | chosen))
-        run.table = None if said is None else _table(said)
-        with tempfile.TemporaryDirectory() as work:
-            asking = run.ask(Path(work, "answers"))
-        return label_output.collect(run, asking, run.decide(asking)).assignments.to_pandas()
+        if given is not None:
+            run.given = Evidence.of(
+                np.sort(given), classes_named(self.truth[np.sort(given)].tolist(), run.codebook), GIVEN
+            )
+        return self._assignments(label.compute(run))
 
     def cluster(self, seed: int, said: np.ndarray | None = None, **chosen: Any) -> pd.DataFrame:
-        run = ClusterRun(self.bench, ClusterSettings(k=len(self.names), model="none", seed=seed, **chosen))
-        run.table = None if said is None else _table(said)
-        refine(run)
-        return cluster_output.collect(run).assignments.to_pandas()
+        settings = ClusterSettings(k=len(self.names), **self._source(seed, said) | chosen)
+        return self._assignments(cluster.compute(ClusterRun(self.bench, settings, self._starts)))
+
+    def _source(self, seed: int, said: np.ndarray | None) -> dict[str, Any]:
+        return {"seed": seed, "model": "none", "answers": None if said is None else answers(self.bench.graph, said)}
+
+    def _assignments(self, finished: Finished) -> pd.DataFrame:
+        table = finished.layout.assignments(self.bench.graph, finished.labels.predictions, self.nodes).to_pandas()
+        finished.labels.stages.drop(finished.labels.predictions)
+        return table
 
 
 @contextmanager
 def open_set(folder: Path, name: str) -> Iterator[LabelledSet]:
-    source = folder / name if (folder / name).is_dir() else name
-    with workbench(load_graph(source, cache=cache_folder(None))) as bench:
+    with workbench(folder / name if (folder / name).is_dir() else name) as bench:
         yield LabelledSet(bench, folder / name)
 
 
 def _recorded(file: Path, ids: list[str]) -> np.ndarray:
     return pd.read_csv(file, dtype=str).set_index("id").label.reindex(ids).to_numpy(object, na_value=None)
-
-
-def _table(said: np.ndarray) -> AnswerTable:
-    return AnswerTable({node: label for node, label in enumerate(said) if label is not None})

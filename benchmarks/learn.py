@@ -1,6 +1,5 @@
 """VGRL with a real model and 20 labels a class: the frozen predictor, the ablations, the graph model and a GCN."""
 
-import dataclasses
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -9,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from benchmarks.gcn import gcn_classes
+from benchmarks.generated import SmallGraph
 from benchmarks.harness import parser, print_header, print_row, workbench
-from gclr.io.graph import Graph
-from gclr.io.readers.graphs import load_graph
+from benchmarks.loading import load_graph
 from gclr.llm.requests import Choose
 from gclr.llm.tokens import PromptEncoder
-from gclr.pipeline.engines import cache_folder
+from gclr.llm.transcript import read_transcript
 from gclr.pipeline.learn_run import LearnRun
 from gclr.pipeline.workbench import Workbench
 from gclr.settings import LearnSettings
@@ -28,19 +27,25 @@ VARIANTS: dict[str, dict[str, Any]] = {
 }
 
 
-def few_labels(graph: Graph, test: np.ndarray, seed: int) -> Graph:
-    """The graph with all other labels gone, the test nodes' among them."""
+def few_labels(graph: SmallGraph, test: np.ndarray, seed: int) -> SmallGraph:
+    """The graph with all other labels gone, the test rows' among them."""
     labels = np.array(graph.given_labels, object)
     others = np.random.default_rng(seed).permutation(np.setdiff1d(np.arange(len(graph)), test))
     kept = np.concatenate([others[labels[others] == name][:LABELS_PER_CLASS] for name in sorted(set(labels))])
     given = np.where(np.isin(np.arange(len(graph)), kept), labels, np.array(None))
-    return dataclasses.replace(graph, given_labels=given.tolist(), given_splits=None)
+    return SmallGraph(graph.ids, graph.texts, graph.adjacency, given.tolist())
+
+
+def predicted(run: LearnRun, nodes: np.ndarray) -> np.ndarray:
+    return run.predict(np.sort(nodes))[0].labels_of(nodes)
 
 
 def cost(run: LearnRun) -> tuple[int, int, int]:
     """Calls, tokens read and tokens written, as if nothing were cached."""
-    assert run.model and run.model_spec
-    encoder, history = PromptEncoder.of(run.model_spec), run.model.history
+    assert run.model_spec
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(run.transcript())
+        encoder, history = PromptEncoder.of(run.model_spec), list(read_transcript(Path(file.name)))
     read = written = 0
     for exchange in {repr(each.request): each for each in history}.values():
         if isinstance(exchange.request, Choose):
@@ -69,9 +74,10 @@ def main() -> None:
     options.add_argument("--model", help="Unset: the default for this machine.")
     options.add_argument("--ablation-seeds", type=int, default=3, help="Seeds for the run without the summarizer.")
     arguments = options.parse_args()
-    graph = load_graph(arguments.graph, cache=cache_folder(None))
-    test = np.sort(np.random.default_rng(12345).permutation(graph.nodes_with_text())[:TEST_NODES])
-    truth = np.unique(np.array(graph.given_labels), return_inverse=True)[1][test]
+    graph = load_graph(arguments.graph)
+    # Labels have no say in the nodes' numbers, so these are the same nodes in every seed's graph.
+    test, everyone = graph.with_text(TEST_NODES), np.arange(len(graph))
+    truth, rows_to_test = graph.column("label", test), graph.column("row", test)
     rows: dict[str, list[list[float]]] = defaultdict(list)
 
     def record(name: str, seed: int, told: np.ndarray, untold: np.ndarray | None, *costs: int) -> None:
@@ -79,21 +85,21 @@ def main() -> None:
         rows[name].append([*accuracies, *(costs or (0, 0, 0))])
         print(f"seed {seed}, {name}: {np.round(accuracies, 1)}", flush=True)
 
-    with workbench(graph) as bench:
-        for seed in range(arguments.seeds):
-            bench.graph, common = few_labels(graph, test, seed), {"seed": seed, "model": arguments.model}
+    for seed in range(arguments.seeds):
+        with workbench(few_labels(graph, rows_to_test, seed)) as bench:
+            common = {"seed": seed, "model": arguments.model}
             for name, chosen in VARIANTS.items():
                 if "summarizer" in chosen and seed >= arguments.ablation_seeds:
                     continue
                 run = learned(bench, **common, **chosen)
                 untold = with_codebook(bench, run.codebook.to_yaml(), neighbour_labels=False, **common)
-                record(name, seed, run.predict(test).classes, untold.predict(test).classes, *cost(run))
+                record(name, seed, predicted(run, test), predicted(untold, test), *cost(run))
             no_model = learned(bench, seed=seed, model="none")
             listed = with_codebook(bench, no_model.codebook.to_yaml(), **common)
-            record("Typical terms alone, no steps", seed, listed.predict(test).classes, None, *cost(listed))
-            record("Graph model", seed, no_model.label().by_graph.argmax(1)[test], None)
-            features = bench.views(no_model.settings).features
-            record("GCN", seed, gcn_classes(features, graph.adjacency, no_model.split, seed)[test], None)
+            record("Typical terms alone, no steps", seed, predicted(listed, test), None, *cost(listed))
+            record("Graph model", seed, no_model.graph_model.beliefs(no_model.views.take(test), 1).best, None)
+            features, links = no_model.views.take(everyone).features, bench.graph.adjacency(everyone)
+            record("GCN", seed, gcn_classes(features, links, no_model.split, seed)[test], None)
 
     print_header("", "Accuracy", "By seed", "Without neighbours' labels", "Calls", "Tokens read", "Tokens written")
     for name, by_seed in rows.items():

@@ -7,8 +7,7 @@ import numpy as np
 
 import gclr
 from benchmarks.harness import parser, print_header, print_row
-from gclr.io.readers.graphs import load_graph
-from gclr.pipeline.engines import cache_folder
+from benchmarks.loading import load_graph
 
 
 def _of_cluster(source: str, names: list[str], **chosen: Any) -> list[float]:
@@ -33,7 +32,7 @@ def main() -> None:
 
     print_header("Graph", "Command", "Nodes asked", "Answers right", "Before them", "After them")
     for source in arguments.graphs:
-        names = sorted(filter(None, set(load_graph(source, cache=cache_folder(None)).given_labels or ())))
+        names = sorted(filter(None, set(load_graph(source).given_labels or ())))
         for command, measure in (("cluster", _of_cluster), ("label", _of_label)):
             runs = [measure(source, names, model=arguments.model, seed=seed) for seed in range(arguments.seeds)]
             asked, *scores = np.mean(runs, axis=0)

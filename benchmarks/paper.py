@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import class_count, mean, measure, pair, parser, print_header, print_row, workbench
-from gclr.io.readers.graphs import load_graph
-from gclr.pipeline.engines import cache_folder
+from benchmarks.harness import mean, measure, pair, parser, print_header, print_row, workbench
+from benchmarks.loading import load_graph
+from gclr.pipeline.starts import Starts
 from gclr.settings import ClusterSettings
 
 # The start, one model with α = β = 0.5, and the ensemble.
@@ -30,17 +30,17 @@ def main() -> None:
     options.add_argument("graph", help="cora, or a folder that holds it.")
     options.add_argument("--recorded", type=Path, required=True, help="A table of a model's recorded answers.")
     arguments = options.parse_args()
-    graph = load_graph(arguments.graph, cache=cache_folder(None))
-    common = {"k": class_count(graph), "answers": arguments.recorded, "link_weight": 1.0}
+    graph = load_graph(arguments.graph)
+    common = {"k": len(graph.label_names), "answers": arguments.recorded, "link_weight": 1.0}
     seeds = range(arguments.seeds)
 
-    with workbench(graph) as bench:
-        bench.train_starts(
+    with workbench(arguments.graph) as bench:
+        (starts := Starts(bench)).train(
             [ClusterSettings(method=method, seed=seed, **common) for method in TABLE_4 for seed in seeds]
         )
 
         def ours(method: str, **chosen: Any) -> dict[str, float]:
-            return mean([measure(bench, method=method, seed=seed, **common, **chosen) for seed in seeds])
+            return mean([measure(bench, starts, method=method, seed=seed, **common, **chosen) for seed in seeds])
 
         print_header("Table 4", "Start", "paper", "α = β = 0.5", "paper", "Ensemble", "paper", "Our default feedback")
         for method, (start, single, ensemble) in TABLE_4.items():

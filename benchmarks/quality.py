@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from benchmarks import generated
-from benchmarks.harness import class_count, mean, measure, pair, parser, print_header, print_row, workbench
+from benchmarks.harness import answers, mean, measure, pair, parser, print_header, print_row, workbench
+from benchmarks.loading import load_graph
 from benchmarks.simulated import SIMULATORS
-from gclr.asking.answer_table import AnswerTable
-from gclr.io.graph import Graph
-from gclr.io.readers.graphs import load_graph
-from gclr.pipeline.engines import cache_folder
+from gclr.pipeline.starts import Starts
 from gclr.pipeline.workbench import Workbench
 from gclr.settings import ClusterSettings
 
@@ -24,10 +23,10 @@ GENERATED = {
 }
 
 
-def graphs(sources: list[str], with_generated: bool) -> Iterator[tuple[str, Graph, str | None]]:
+def graphs(sources: list[str], with_generated: bool) -> Iterator[tuple[str, generated.SmallGraph, str | None]]:
     """Each graph's name, the graph, and its encoder. The first is also run with its links spoilt."""
     for position, source in enumerate(sources):
-        name, graph = Path(source).name, load_graph(source, cache=cache_folder(None))
+        name, graph = Path(source).name, load_graph(source)
         yield name, graph, None
         if position == 0 and with_generated:
             yield f"{name}, no links", generated.without_links(graph), None
@@ -37,10 +36,13 @@ def graphs(sources: list[str], with_generated: bool) -> Iterator[tuple[str, Grap
         yield f"generated: {name}", generated.planted_graph(**shape, seed=1), "tfidf"  # type: ignore[arg-type]
 
 
-def simulated_table(bench: Workbench, encoder: str | None, kind: str, seed: int) -> AnswerTable:
-    classes = np.unique(np.array(bench.graph.given_labels), return_inverse=True)[1]
-    features = bench.views(ClusterSettings(encoder=encoder)).features
-    return AnswerTable(dict(enumerate(map(str, SIMULATORS[kind](classes, features, np.random.default_rng([seed, 1]))))))
+def simulated_table(bench: Workbench, encoder: str | None, kind: str, seed: int) -> pd.DataFrame:
+    nodes = np.arange(len(bench.graph))
+    classes, features = (
+        bench.graph.column("label", nodes),
+        bench.viewing.views(ClusterSettings(encoder=encoder)).take(nodes).features,
+    )
+    return answers(bench.graph, SIMULATORS[kind](classes, features, np.random.default_rng([seed, 1])).astype(str))
 
 
 def main() -> None:
@@ -55,15 +57,19 @@ def main() -> None:
     )
     for name, graph, encoder in graphs(arguments.graphs, not arguments.no_generated):
         with workbench(graph) as bench:
-            common: dict[str, Any] = {"k": class_count(graph), "model": "none", "encoder": encoder}
+            common: dict[str, Any] = {"k": len(bench.graph.label_names), "model": "none", "encoder": encoder}
+            starts = Starts(bench)
             cells = [
                 mean(
-                    [measure(bench, simulated_table(bench, encoder, kind, seed), seed=seed, **common) for seed in seeds]
+                    [
+                        measure(bench, starts, answers=simulated_table(bench, encoder, kind, seed), seed=seed, **common)
+                        for seed in seeds
+                    ]
                 )
                 for kind in SIMULATORS
             ]
-            k = bench.cluster_counts(ClusterSettings(encoder=encoder))[0].k
-            unaided = mean([measure(bench, None, seed=seed, **(common | {"k": k})) for seed in seeds])
+            k = starts.cluster_counts(ClusterSettings(encoder=encoder))[0].k
+            unaided = mean([measure(bench, starts, seed=seed, **(common | {"k": k})) for seed in seeds])
             start = (f"{cells[0]['link_weight']:.2f}", pair(cells[0], "start_"))
             print_row(name, *start, *map(pair, cells), f"{pair(unaided)} (K {k}, true {common['k']})")
 

@@ -68,7 +68,9 @@ def main() -> None:
     options.add_argument("--code", type=Path, help="Run the gclr of this checkout, such as an older one.")
     arguments = options.parse_args()
 
-    print_header("Case", "Classes", "Nodes", "Seconds", "Times the first", "Peak, GB", "The driver, GB", "Accuracy / NMI")
+    print_header(
+        "Case", "Classes", "Nodes", "Seconds", "Times the first", "Peak, GB", "The driver, GB", "Accuracy / NMI"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         for case in arguments.cases:
             (classes, (command, *chosen)), first = _CASES[case], None

@@ -1,5 +1,6 @@
 """The defaults of `cluster` and `label` on many labelled sets, beside plain scikit-learn on the same embeddings."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,7 +15,7 @@ from benchmarks.harness import parser, print_header, print_row
 from benchmarks.labelled_set import LabelledSet, open_set
 from benchmarks.simulated import SIMULATORS
 from gclr.codebook import spoken
-from gclr.methods.gclr.metrics import label_scores
+from gclr.methods.gclr.metrics import contingency, label_scores
 from gclr.settings import RunSettings
 
 Scores = Iterator[tuple[str, float]]  # a row's title, and a fraction
@@ -27,7 +28,10 @@ def unaided(data: LabelledSet, seed: int) -> Scores:
     documents, names = _embeddings(data)
     plain = KMeans(len(data.names), n_init=3, random_state=seed).fit_predict(documents)
     yield "No answers, NMI: plain k-means", normalized_mutual_info_score(data.truth, plain)
-    yield "No answers, NMI: `cluster`", label_scores(data.truth, data.cluster(seed).cluster.to_numpy())["nmi"]
+    yield (
+        "No answers, NMI: `cluster`",
+        label_scores(contingency(data.truth, data.cluster(seed).cluster.to_numpy()))["nmi"],
+    )
     yield "Names alone: nearest class name", np.mean(data.names[(documents @ names.T).argmax(1)] == data.truth)
     yield "Names alone: `label`", np.mean(data.label(seed).label == data.truth)
 
@@ -43,7 +47,7 @@ def tenth(data: LabelledSet, seed: int) -> Scores:
     yield "10% asked: `label`", right.mean()
     yield "10% asked: its calibration error", calibration_error(table.confidence.to_numpy(), right)
     clusters = data.cluster(seed, said, budget="10%").cluster.to_numpy()
-    yield "10% asked: `cluster`", label_scores(data.truth, clusters)["accuracy"]
+    yield "10% asked: `cluster`", label_scores(contingency(data.truth, clusters))["accuracy"]
 
 
 def more(data: LabelledSet, seed: int) -> Scores:
@@ -93,10 +97,13 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
     return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
 
 
+@functools.lru_cache(maxsize=1)
 def _embeddings(data: LabelledSet) -> tuple[np.ndarray, np.ndarray]:
     """Of the documents and of the class names, from the encoder that gclr chooses."""
-    count = len(data.truth)
-    vectors = normalize(data.bench.vectors(RunSettings(), np.arange(count), list(map(spoken, data.names))))
+    count, viewing = len(data.truth), data.bench.viewing
+    spec, texts = viewing.encoder_spec(RunSettings()), [*data.bench.graph.texts(data.nodes), *map(spoken, data.names)]
+    assert spec is not None
+    vectors = normalize(viewing.vectors(spec, RunSettings(), texts))
     return vectors[:count], vectors[count:]
 
 

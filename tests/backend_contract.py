@@ -11,10 +11,11 @@ import pytest
 import torch
 import transformers
 
+from gclr.llm.backends import load_backend
 from gclr.llm.prompt import Document, Prompt
 from gclr.llm.reasoning import Reasoning
 from gclr.llm.requests import Choose, Write
-from gclr.llm.spec import load_backend, resolve_spec
+from gclr.llm.spec import resolve_spec
 from gclr.methods.gclr.naming import Definition, Topic
 from gclr.methods.vgrl.enhancer import Summary
 from gclr.settings import ModelSettings

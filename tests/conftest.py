@@ -1,7 +1,8 @@
-import pyarrow.parquet as pq
+import numpy as np
 import pytest
 
 from gclr.runtime.ray_cluster import RayCluster
+from gclr.runtime.search import search_space
 from gclr.runtime.trials import Outcome
 from tests.chat_server import KEY, serving
 from tests.helpers import topic_tables, write_graph
@@ -30,25 +31,29 @@ def shared_ray():
 def trials_in_process(monkeypatch):
     """For tests that are not about Tune, whose workers take many seconds to start."""
 
-    def run_trials(_ray_cluster, function, jobs, _progress, gpus, on_outcome=lambda *_: None):
-        outcomes = [Outcome(function(*job)) for job in jobs]
-        for index, outcome in enumerate(outcomes):
-            on_outcome(index, outcome)
-        return outcomes
+    def run_trials(_ray_cluster, function, jobs, _progress, gpus):
+        return [Outcome(function(*job)) for job in jobs]
+
+    def run_search(_ray_cluster, plan, trial, host, *_):
+        from ray.tune.search.variant_generator import generate_variants
+
+        random = np.random.default_rng(0)
+        for _ in range(plan.sample_count):
+            for _, point in generate_variants({"config": search_space(plan)}, True, random):
+                list(trial(point["config"], host))
+        return []
 
     monkeypatch.setattr("gclr.pipeline.trainer.run_trials", run_trials)
+    monkeypatch.setattr("gclr.pipeline.sweep_host.run_search", run_search)
 
 
 @pytest.fixture
 def engine(monkeypatch):
     """A scripted model in place of the engine pool, and no Ray."""
 
-    def stream_row_groups(groups, function, _at_once):
-        return (function(pq.ParquetFile(file).read_row_group(number)) for file, number in groups)
-
     pools = ScriptedPools()
-    monkeypatch.setattr("gclr.pipeline.engines.EnginePool", pools.pool)
-    monkeypatch.setattr("gclr.pipeline.label_stream.stream_row_groups", stream_row_groups)
+    monkeypatch.setattr("gclr.pipeline.engines.EnginePool", lambda _ray_cluster, spec, *_: pools.pool(spec))
+    monkeypatch.setattr("gclr.pipeline.engines.LocalEngine", lambda spec, _progress: pools.pool(spec))
     monkeypatch.setattr("gclr.llm.spec.resolve_model", lambda name, _role: (name, "scripted"))
     monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was started"))
     return pools

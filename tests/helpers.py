@@ -12,14 +12,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.loading import load_graph
 from gclr.clustering.gnn.registry import network_class
 from gclr.io.caches import Store
-from gclr.io.readers.graphs import load_graph
 from gclr.llm.model import LanguageModel
 from gclr.llm.requests import Choose, Reply
 from gclr.methods.gclr.gnn_start import GnnStart
-from gclr.views.features import Featuriser
-from gclr.views.views import build_views
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GCLR = [sys.executable, "-m", "gclr"]
@@ -46,7 +44,7 @@ def topic_tables(per_topic=20, seed=0):
 
 
 def topic_graph(per_topic=20):
-    return load_graph(*topic_tables(per_topic), cache=None)
+    return load_graph(*topic_tables(per_topic))
 
 
 def write_graph(folder, nodes, edges=None):
@@ -57,19 +55,9 @@ def write_graph(folder, nodes, edges=None):
     return folder
 
 
-def tables_of(graph):
-    sources, targets = graph.adjacency.nonzero()
-    nodes = pd.DataFrame({"id": graph.ids, "text": graph.texts(), "label": graph.given_labels})
-    return nodes, pd.DataFrame({"src": nodes.id[sources].array, "dst": nodes.id[targets].array})
-
-
 def described(count):
     """A codebook for `planted_graph`."""
     return [{"name": f"class {at}", "description": f"class{at}w0 class{at}w1"} for at in range(count)]
-
-
-def views_of(graph, link_weight=None):
-    return build_views(graph.adjacency, Featuriser.fit(graph.text, None).features(graph.text, None), link_weight)
 
 
 def trained(views, method, cluster_count, epochs, seed, batch_nodes):

@@ -52,20 +52,17 @@ def interrupt_after(engine, count):
 
 
 class ScriptedPools(ScriptedEngine):
-    """Stands in for `EnginePool`. `by_model` has the requests that each model got."""
+    """Stands in for the engines. `by_model` has the requests that each model got."""
 
     def __init__(self):
         super().__init__(expects_the_documents_words, writes_from_what_it_sees)
         self.by_model, self.releases = {}, 0
 
-    def pool(self, _ray_cluster, spec, *_):
+    def pool(self, spec):
         pools = self
 
         class Pool:
-            loads, prompts_per_call, open_calls = 0, 8, 1
-
-            def client(self):
-                return self
+            loads, prompts_per_call = 0, 8
 
             def __enter__(self):
                 return self

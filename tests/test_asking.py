@@ -1,6 +1,7 @@
 """Which nodes are asked about, in how many rounds, and when asking stops."""
 
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,29 +11,43 @@ from hypothesis import strategies as st
 
 import gclr
 from benchmarks.generated import planted_graph
+from benchmarks.loading import views_of
 from gclr.asking.rounds import round_sizes
-from gclr.asking.selection import select_nodes
+from gclr.asking.selection import Picker, covering
 from gclr.evidence.beliefs import Beliefs
+from gclr.evidence.prior import EvenPrior
 from gclr.report import cluster_wording, label_wording
+from gclr.run.summary import Summary
 from gclr.settings import ClusterSettings
-from tests.helpers import described, tables_of
+from tests.helpers import described
 from tests.scripted_reader import last_line
 
-STRATEGIES = ["cover", "entropy", "least_confidence", "margin", "random"]
-NODES, EDGES = tables_of(planted_graph(nodes=1000, classes=4, fuzziness=0.2))
+STRATEGIES = ["adaptive", "cover", "entropy", "least_confidence", "margin", "random"]
+NODES, EDGES = planted_graph(nodes=1000, classes=4, fuzziness=0.2).tables()
 NODES = NODES.assign(text=NODES.id + " " + NODES.text)
+VIEWS = views_of(planted_graph(nodes=200, classes=4))
 TRUTH = dict(zip(NODES.id, NODES.label, strict=True))
 
 
+def picked(strategy, count, probabilities, seed=0, features=None):
+    views = VIEWS.take(np.arange(len(probabilities)))
+    if features is not None:
+        views = replace(views, own=replace(views.own, joined=features), diffused=features)
+    beliefs, classes = Beliefs.of(probabilities), probabilities.shape[1]
+    picker = Picker(
+        strategy, seed, lambda nodes, _: beliefs.of_rows(nodes), EvenPrior(classes), classes, np.arange(2), True
+    )
+    return picker(np.arange(len(views)), views, count)
+
+
 @settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.sampled_from(STRATEGIES), st.integers(0, 70), st.integers(0, 1000), st.booleans())
-def test_selection_spends_exactly_the_budget_on_candidates(strategy, count, seed, repeated_points):
+@given(st.sampled_from(STRATEGIES), st.integers(1, 59), st.integers(0, 1000), st.booleans())
+def test_selection_picks_exactly_as_many_as_it_is_told(strategy, count, seed, repeated_points):
     random = np.random.default_rng(seed)
-    points = random.standard_normal((80, 3)).round(0 if repeated_points else 6)
-    candidates, beliefs = np.sort(random.permutation(80)[:60]), Beliefs.of(random.dirichlet(np.ones(4), 80))
-    chosen = select_nodes(strategy, count, candidates, beliefs.of_rows, points.__getitem__, seed)
-    assert len(set(chosen)) == len(chosen) == min(count, 60)
-    assert set(chosen) <= set(candidates)
+    points = random.standard_normal((60, 3)).round(0 if repeated_points else 6)
+    chosen = picked(strategy, count, random.dirichlet(np.ones(4), 60), seed, points)
+    assert len(set(chosen)) == len(chosen) == count
+    assert set(chosen) <= set(range(60))
 
 
 def test_each_strategy_picks_by_its_own_doubt():
@@ -44,15 +59,13 @@ def test_each_strategy_picks_by_its_own_doubt():
         "margin": -(ranked[:, -1] - ranked[:, -2]),
     }
     for strategy, doubt in doubts.items():
-        chosen = select_nodes(strategy, 20, np.arange(200), Beliefs.of(probabilities).of_rows, None, 0)
+        chosen = picked(strategy, 20, probabilities)
         assert set(chosen) == set(np.argsort(doubt)[-20:])
 
 
 def test_cover_reaches_every_region():
     points = np.eye(10).repeat([200, *[5] * 9], axis=0) + 0.01 * np.random.default_rng(0).standard_normal((245, 10))
-    assert set(points[select_nodes("cover", 10, np.arange(245), None, points.__getitem__, 0)].argmax(1)) == set(
-        range(10)
-    )
+    assert set(points[covering(points, 10, 0)].argmax(1)) == set(range(10))
 
 
 @pytest.mark.parametrize(
@@ -94,7 +107,7 @@ def test_the_default_cpu_model_must_earn_its_say_and_is_soon_given_up(engine):
     summary = label().summary
     assert len(engine.requests) == summary["llm"]["asked"] == 300 - summary["llm"]["unspent"] == 40
     assert summary["metrics"]["accuracy"] == summary["metrics"]["start_accuracy"]
-    assert "stopped early, with 260 nodes" in " ".join(label_wording.findings(summary))
+    assert "stopped early, with 260 nodes" in " ".join(label_wording.findings(Summary(**summary)))
 
     engine.choose = answering(1)
     summary = label(about="Now it knows.").summary
@@ -106,7 +119,7 @@ def test_cluster_gives_up_the_default_cpu_model_too(engine):
     engine.write = lambda request: dict.fromkeys(request.schema["properties"], "Notes of some kind")
     summary = gclr.cluster(NODES, EDGES, k=4, encoder="tfidf", budget=300).summary
     assert (summary["llm"]["asked"], summary["moved"]) == (40, 0)
-    assert "stopped early" in " ".join(cluster_wording.findings(summary))
+    assert "stopped early" in " ".join(cluster_wording.findings(Summary(**summary)))
 
 
 def test_any_model_that_teaches_nothing_is_given_up_unless_the_user_insists(engine):

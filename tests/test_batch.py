@@ -84,6 +84,7 @@ def test_a_run_takes_at_most_four_round_trips_and_asks_nothing_twice(run, tmp_pa
     pd.testing.assert_frame_equal(from_the_cache.assignments, finished.assignments)
 
 
+@pytest.mark.usefixtures("trials_in_process")
 def test_learn_explain_and_sweeps(run, tmp_path):
     learned, _ = through_files(run("learn", steps=1), most=10)
     assert SENTENCE in learned.codebook.classes[0].description

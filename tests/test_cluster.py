@@ -1,12 +1,10 @@
 """`gclr.cluster` on a real Ray, with real small models."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import ray
 import safetensors.numpy
 import yaml
 from ray import serve
@@ -14,7 +12,8 @@ from ray import serve
 import gclr
 from benchmarks.generated import planted_graph
 from gclr.commands.prompts import sent_prompts
-from tests.helpers import SMALL_MODEL, TOPICS, tables_of, topic_tables
+from gclr.runtime.private import temporary_folder
+from tests.helpers import SMALL_MODEL, TOPICS, topic_tables
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
 OFFLINE = {"encoder": "tfidf", "model": "none"}
@@ -68,7 +67,7 @@ def test_a_real_run_and_its_repeats(topics, tmp_path):
 
 @pytest.mark.usefixtures("trials_in_process")
 def test_answers_are_consulted_only_within_the_budget(tmp_path):
-    nodes, edges = tables_of(planted_graph(nodes=800, classes=4, fuzziness=0.35, homophily=0))
+    nodes, edges = planted_graph(nodes=800, classes=4, fuzziness=0.35, homophily=0).tables()
     nodes[["id", "label"]].to_csv(tmp_path / "all.csv", index=False)
     options = {"k": 4, "encoder": "tfidf", "budget": "20%", "members": 2}
     result = gclr.cluster(nodes, edges, answers=tmp_path / "all.csv", **options)
@@ -147,6 +146,6 @@ def test_label_streams_through_a_real_engine(topics, tmp_path):
 
 
 def test_output_in_rays_temporary_folder_is_refused(topics):
-    inside = Path(ray._private.worker.global_worker.node.get_session_dir_path()) / "run"
+    inside = temporary_folder() / "run"
     with pytest.raises(gclr.GclrError, match="temporary folder"):
         gclr.cluster(topics, k=3, out=inside, **OFFLINE)

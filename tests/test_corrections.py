@@ -9,7 +9,7 @@ import pytest
 import gclr
 from benchmarks.generated import planted_graph
 from gclr.codebook import read_codebook
-from tests.helpers import TOPICS, interrupted_after, tables_of, topic_tables
+from tests.helpers import TOPICS, interrupted_after, topic_tables
 
 NODES, EDGES = topic_tables()
 OFFLINE = {"encoder": "tfidf", "model": "none"}
@@ -137,7 +137,7 @@ def test_new_documents_go_by_their_text_or_their_links(run, tmp_path):
 
 
 def test_a_fifth_of_a_graph_assigned_later_is_about_as_right_as_the_rest(tmp_path):
-    nodes, edges = tables_of(planted_graph(nodes=2000, classes=5, fuzziness=0.45))
+    nodes, edges = planted_graph(nodes=2000, classes=5, fuzziness=0.45).tables()
     codebook = [{"name": f"class {at}", "description": f"class{at}w0 class{at}w1"} for at in range(5)]
     fitted = gclr.label(nodes[:1600], edges, codebook=codebook, hide_labels=True, out=tmp_path / "run", **OFFLINE)
     linked, alone = (

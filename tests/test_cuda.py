@@ -10,6 +10,7 @@ from benchmarks.cuda import graph_parts
 from benchmarks.generated import planted_graph
 from gclr.views import kmeans
 from gclr.views.hardware import on_cpu_if_out_of_memory, sparse_device
+from gclr.views.kmeans_on_gpu import lloyd
 from tests.helpers import topic_tables
 
 
@@ -31,13 +32,14 @@ def test_the_k_means_for_cuda_matches_scikit_learn(seed, monkeypatch):
     expected = KMeans(6, init=kmeans_plusplus(points, 6, random_state=seed)[0], n_init=1).fit(points)
     monkeypatch.setattr(kmeans, "sparse_device", lambda: torch.device("cuda"))
     monkeypatch.setattr(kmeans, "KMeans", None)
+    monkeypatch.setattr(kmeans, "_WORTH_A_GPU", 0)
     centres, nearest = kmeans.kmeans(points, 6, seed)
     np.testing.assert_allclose(centres, expected.cluster_centers_, atol=1e-4)
     np.testing.assert_array_equal(nearest, expected.labels_)
 
 
 def test_a_centre_without_points_stays_where_it_is():
-    centres = kmeans.lloyd(torch.tensor([[0.0], [2.0]]), torch.tensor([[0.5], [9.0]]), 10)
+    centres = lloyd(torch.tensor([[0.0], [2.0]]), torch.tensor([[0.5], [9.0]]), 10)
     assert centres.tolist() == [[1.0], [9.0]]
 
 
@@ -55,7 +57,7 @@ def test_work_that_outgrows_the_gpu_is_done_on_the_cpu():
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the point is that CUDA would fail")
 @pytest.mark.usefixtures("pretend_cuda")
 def test_the_setting_cpu_keeps_the_driver_off_the_gpu():
-    options = {"k": 3, "encoder": "tfidf", "model": "none"}
+    options = {"k": 3, "encoder": "tfidf", "answers": topic_tables()[0]}
     assert gclr.cluster(*topic_tables(), device="cpu", **options).summary["metrics"]["final"]["accuracy"] == 1
     with pytest.raises((AssertionError, RuntimeError), match=r"CUDA|NVIDIA"):
         gclr.cluster(*topic_tables(), **options)

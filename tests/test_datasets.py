@@ -7,19 +7,19 @@ import zipfile
 import pyarrow as pa
 import pytest
 
+from benchmarks.loading import load_graph
 from gclr import GclrError
 from gclr.io.datasets.cora import Download, load_cora
-from gclr.io.readers.graphs import load_graph
 
 
-def test_scipy_is_built_from_the_installed_docstrings(tmp_path):
-    graph = load_graph("scipy", cache=tmp_path)
+def test_scipy_is_built_from_the_installed_docstrings():
+    graph = load_graph("scipy")
     node = graph.ids.index("linalg.eig")
     assert len(set(graph.given_labels)) == 9
     assert graph.given_labels[node] == "linalg"
-    assert "eigenvalue" in graph.texts([node])[0]
-    assert "Parameters" not in graph.texts([node])[0]
-    assert "linalg.eigvals" in {graph.ids[other] for other in graph.neighbours(node)}
+    assert "eigenvalue" in graph.texts[node]
+    assert "Parameters" not in graph.texts[node]
+    assert "linalg.eigvals" in {graph.ids[other] for other in graph.adjacency[[node]].indices}
 
 
 @pytest.fixture

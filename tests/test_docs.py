@@ -10,7 +10,7 @@ import yaml
 
 from gclr.cli import app
 from gclr.methods.sweeps.plan import SweepPlan
-from gclr.pipeline.workbench import Workbench
+from gclr.pipeline.viewing import Viewing
 from gclr.settings import ClusterSettings, LabelSettings, LearnSettings, parse
 from tests.helpers import topic_tables, write_graph
 
@@ -47,7 +47,7 @@ def users_folder(engine, monkeypatch, tmp_path):
     (tmp_path / "classes.yaml").write_text(code_block("label.md", "yaml"))
     engine.write = lambda request: dict.fromkeys(request.schema["properties"], "Notes on football, baking or astronomy")
     engine.choose = lambda request: [9] + [0.1] * (len(request.options) - 1)
-    monkeypatch.setattr(Workbench, "encoder_spec", lambda *_: None)
+    monkeypatch.setattr(Viewing, "encoder_spec", lambda *_: None)
     tokens = SimpleNamespace(count=lambda _: 1, decode=str, encode_write=str, encode_choose=str)
     monkeypatch.setattr("gclr.llm.tokens.PromptEncoder.of", lambda _spec: tokens)
     monkeypatch.setattr("gclr.commands.dry_run.model_sizes", lambda _spec: (1, 1))
@@ -80,7 +80,8 @@ def test_a_pages_examples_run_in_order(page):
 
 def test_the_sweep_example_is_valid():
     plan = parse(SweepPlan, yaml.safe_load(code_block("sweeps.md", "yaml")))
-    assert len({parse(ClusterSettings, plan.settings | point) for point in plan.points({})}) == 2 * 2 * 5
+    assert all(parse(ClusterSettings, plan.settings | point) for point in plan.probes())
+    assert plan.trial_count == 2 * 2 * 5 * 3
 
 
 @pytest.mark.parametrize("kind", [ClusterSettings, LearnSettings, LabelSettings])

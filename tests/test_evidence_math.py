@@ -11,6 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from benchmarks.generated import planted_graph, with_shuffled_links
+from benchmarks.loading import views_of
 from benchmarks.simulated import SIMULATORS
 from gclr.evidence.agreement import kappa
 from gclr.evidence.classifier import fit_classifier
@@ -20,7 +21,7 @@ from gclr.evidence.regression import fit_regression, varied_rows
 from gclr.evidence.table import GIVEN, Evidence
 from gclr.settings.method import METHOD
 from gclr.views.clusters import find_centres
-from tests.helpers import classes_of, views_of
+from tests.helpers import classes_of
 
 
 @pytest.fixture(scope="module")
@@ -38,20 +39,20 @@ def covariance(kernel, first, second):
 
 
 def test_the_regression_and_its_held_out_scores_match_kernel_ridge(planted, monkeypatch):
-    monkeypatch.setattr("gclr.views.linalg._ROWS_PER_BLOCK", 17)
+    monkeypatch.setattr("gclr.evidence.regression._ROWS_PER_TASK", 17)
     views, classes = planted
     nodes, others, prior = np.arange(60), np.arange(60, 200), ClusterPrior(find_centres(views, 4, seed=0))
     evidence = Evidence.of(nodes[:40], classes[:40]).then(Evidence.of(nodes[40:], classes[40:60], GIVEN))
     regression, held_out = fit_regression(views, prior, evidence, 4)
-    kernel, rows = regression.kernel, views.rows(nodes)
+    kernel, rows = regression.kernel, views.take(nodes).rows()
 
     def mean(at):
-        return kernel.prior_weight * (prior.probabilities(views, at) - 1 / 4) + 1 / 4
+        return kernel.prior_weight * (prior.probabilities(views.take(at)) - 1 / 4) + 1 / 4
 
     among, residuals = covariance(kernel, rows, rows), np.eye(4)[classes[nodes]] - mean(nodes)
     reference, weights = KernelRidge(kernel="precomputed"), 1 / np.repeat(kernel.noise[::-1], [40, 20])
-    expected = reference.fit(among, residuals, weights).predict(covariance(kernel, views.rows(others), rows))
-    scores = regression.scores(views.rows(others), prior.probabilities(views, others))
+    expected = reference.fit(among, residuals, weights).predict(covariance(kernel, views.take(others).rows(), rows))
+    scores = regression.scores(views.take(others).rows(), prior.probabilities(views.take(others)))
     np.testing.assert_allclose(scores, mean(others) + expected, atol=0.01)
     expected = cross_val_predict(reference, among, residuals, cv=LeaveOneOut(), params={"sample_weight": weights})
     np.testing.assert_allclose(held_out[:], mean(nodes) + expected, atol=0.01)
@@ -63,14 +64,17 @@ def test_landmarks_learn_nearly_as_much_as_all_rows_and_more_than_themselves(pla
 
     def accuracy(count, landmarks):
         regression, _ = fit_regression(views, EvenPrior(4), Evidence.of(np.arange(count), said[:count]), 4, landmarks)
-        return (regression.scores(views.rows(rest), np.full((500, 4), 0.25)).argmax(1) == classes[rest]).mean()
+        return (regression.scores(views.take(rest).rows(), np.full((500, 4), 0.25)).argmax(1) == classes[rest]).mean()
 
     assert accuracy(1000, 1000) - 0.02 < accuracy(1000, 100) > accuracy(100, 100) + 0.02
 
 
 def test_the_fitted_kernel_is_likelier_than_those_around_it(planted):
     views, classes = planted
-    rows, said = views.rows(np.arange(400)), SIMULATORS["70% right"](classes[:400], None, np.random.default_rng(7))
+    rows, said = (
+        views.take(np.arange(400)).rows(),
+        SIMULATORS["70% right"](classes[:400], None, np.random.default_rng(7)),
+    )
     targets = np.eye(4)[said]
     best = fit_kernel(rows, targets, np.full((400, 4), 0.25), np.ones(400, bool))
 

@@ -3,19 +3,18 @@ import pytest
 import torch
 
 from benchmarks.generated import planted_graph
+from benchmarks.harness import answers, workbench
 from benchmarks.simulated import SIMULATORS
-from gclr.asking.answer_table import AnswerTable
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.table import Evidence
 from gclr.methods.gclr import losses
-from gclr.methods.gclr.diffusion_start import DiffusionStart
 from gclr.methods.gclr.ensemble import Member, plan_members
 from gclr.methods.gclr.finetune import Lesson, confident, fine_tune
-from gclr.methods.gclr.metrics import label_scores
-from gclr.methods.gclr.refinement import Refinement
+from gclr.methods.gclr.metrics import contingency, label_scores
 from gclr.methods.gclr.table_labels import clusters_meant
+from gclr.pipeline.cluster_run import ClusterRun
+from gclr.pipeline.starts import Starts
 from gclr.settings import ClusterSettings
-from tests.helpers import classes_of, views_of
 
 
 def test_percentile_80_keeps_the_top_fifth_and_unknown_confidence_passes():
@@ -72,23 +71,22 @@ def test_the_ensembles():
 
 @pytest.fixture(scope="module", params=[{"fuzziness": 0.35, "homophily": 0.3}, {"fuzziness": 0.4, "homophily": 0}])
 def fuzzy(request):
-    graph = planted_graph(nodes=2000, classes=6, seed=5, **request.param)
-    views = views_of(graph)
-    return classes_of(graph), views, DiffusionStart.fit(views, 6, seed=0)
+    with workbench(planted_graph(nodes=2000, classes=6, seed=5, **request.param)) as bench:
+        yield bench, Starts(bench)
 
 
 def gains(fuzzy, kind, unasked_only=False, **chosen):
-    classes, views, start = fuzzy
-    said = SIMULATORS[kind](classes, views.features, np.random.default_rng(1))
-    table = AnswerTable({node: str(label) for node, label in enumerate(said)})
-    refinement = Refinement(views, start, ClusterSettings(**chosen), 200, table.candidates)
-    while refinement.rounds.left:
-        refinement.ask(table)
+    (bench, starts), nodes = fuzzy, np.arange(2000)
+    settings, classes = ClusterSettings(k=6, encoder="tfidf", budget=200), bench.graph.column("label", nodes)
+    said = SIMULATORS[kind](classes, bench.viewing.views(settings).sample.features, np.random.default_rng(1))
+    table = answers(bench.graph, said.astype(str))
+    run = ClusterRun(bench, ClusterSettings(k=6, encoder="tfidf", budget=200, answers=table, **chosen), starts)
+    while (refinement := run.refinement).rounds.left:
+        run.ask_a_round()
         refinement.learn([fine_tune(*refinement.course(), member) for member in refinement.members])
-    scored = np.setdiff1d(table.candidates, refinement.answers.nodes if unasked_only else [])
-    before, after = (
-        label_scores(classes[scored], each[scored]) for each in (refinement.start_clusters, refinement.clusters)
-    )
+    scored = np.setdiff1d(nodes, refinement.answers.nodes if unasked_only else [])
+    found = run.decide().predictions.take(scored)
+    before, after = (label_scores(contingency(classes[scored], found[name])) for name in ("start_cluster", "cluster"))
     return {name: after[name] - before[name] for name in before}
 
 
@@ -117,13 +115,14 @@ def test_pair_losses_learn_from_right_answers(fuzzy, loss):
 
 
 def test_filters_and_the_starts_own_loss_change_what_is_learned(fuzzy):
-    _, views, start = fuzzy
+    settings = ClusterSettings(k=6, encoder="tfidf")
+    views, start = fuzzy[0].viewing.views(settings).sample, fuzzy[1].of(settings)
     clusters = start.beliefs(views, start.weights).best
     nodes = np.flatnonzero(clusters == 0)[:100]
-    answers = Evidence.of(nodes, np.repeat([1, 0], [80, 20]), confidence=np.arange(100.0))
+    said = Evidence.of(nodes, np.repeat([1, 0], [80, 20]), confidence=np.arange(100.0))
 
     def moved(member, **lesson):
-        tuned = fine_tune(views, Lesson(start, answers, 0, **lesson), member)
+        tuned = fine_tune(views, Lesson(start, said, 0, **lesson), member)
         return (start.beliefs(views, tuned).best != clusters).mean()
 
     unfiltered = moved(Member(0.9, 0.1, 0, 0, 0))

@@ -6,15 +6,15 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from gclr.asking.answer_table import read_answer_table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.loading import load_graph
 from gclr import GclrError
-from gclr.asking.answer_table import read_answer_table
-from gclr.io.readers.graphs import load_graph
 from gclr.io.readers.labels import load_codebook
 from gclr.io.readers.reading import Reading
-from gclr.settings import ColumnSettings, InMemory
+from gclr.settings import InMemory
 
 TEXTS = ["The café’s menu, at €5", "Müller said “no”", "plain words", 'a 27" screen']
 NODES = pd.DataFrame({"id": list("abcd"), "text": TEXTS, "label": ["x", "y", None, "x"]})
@@ -31,7 +31,7 @@ def notes():
 def load(notes):
     def loading(source, edges=None, classes=(), **columns):
         reading = Reading(columns.get("encoding"), notes.append, classes)
-        return load_graph(source, edges, cache=None, columns=ColumnSettings(**columns), reading=reading)
+        return load_graph(source, edges, reading, **columns)
 
     return loading
 
@@ -63,15 +63,15 @@ SAVED = {
 
 @pytest.mark.parametrize("way", SAVED)
 def test_it_gives_the_clean_graph(load, tmp_path, way):
-    assert load(write(tmp_path, {"nodes.csv": SAVED[way]})).digest() == load(NODES).digest()
+    assert load(write(tmp_path, {"nodes.csv": SAVED[way]})).digest == load(NODES).digest
 
 
 def test_an_encoding_is_found_far_down_is_named_and_can_be_overridden(load, notes, tmp_path):
     plain = "id,text\n" + "".join(f"{row},some plain words\n" for row in range(20_000))
     for encoding in ("utf-8", "cp1252"):
-        assert load(write(tmp_path, {"nodes.csv": f"{plain}z,café\n".encode(encoding)})).texts()[-1] == "café"
+        assert load(write(tmp_path, {"nodes.csv": f"{plain}z,café\n".encode(encoding)})).texts[-1] == "café"
     assert notes == ["nodes.csv is not UTF-8, and was read as Windows-1252. If that is wrong, give --encoding."]
-    assert load(tmp_path, encoding="cp1251").texts()[-1] == "cafй"
+    assert load(tmp_path, encoding="cp1251").texts[-1] == "cafй"
     with pytest.raises(GclrError, match=r"nodes\.csv is not in utf-8"):
         load(tmp_path, encoding="utf-8")
 
@@ -84,7 +84,7 @@ def test_whatever_a_csv_writer_writes_comes_back(tmp_path_factory, texts, separa
         csv.writer(opened, delimiter=separator).writerows(
             [("id", "text", "more"), *((n, t, "z") for n, t in enumerate(texts))]
         )
-    assert load_graph(file, cache=None).texts() == texts
+    assert load_graph(file).texts == texts
 
 
 @pytest.mark.parametrize("separator", "\t;")
@@ -92,7 +92,7 @@ def test_whatever_a_csv_writer_writes_comes_back(tmp_path_factory, texts, separa
 def test_an_unquoted_table_keeps_its_rows_and_quotation_marks(load, tmp_path, separator, later):
     texts = ["first", '"Opens with a mark', *["between"] * 8, later, "last"]
     lines = "".join(f"{row}{separator}{text}{separator}\r\n" for row, text in enumerate(texts))
-    assert load(write(tmp_path, {"nodes.txt": f"id{separator}text\r\n{lines}"})).texts() == texts
+    assert load(write(tmp_path, {"nodes.txt": f"id{separator}text\r\n{lines}"})).texts == texts
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_what_is_ambiguous_is_refused(load, tmp_path, content, cause):
 )
 def test_all_parts_are_read_whatever_columns_each_has(load, tmp_path, names):
     graph = load(write(tmp_path, {names[0]: NODES[:2][["text", "id"]], names[1]: NODES[2:]}))
-    assert (graph.ids, graph.texts(), graph.given_labels) == (list("abcd"), TEXTS, [None, None, None, "x"])
+    assert (graph.ids, graph.texts, graph.given_labels) == (list("abcd"), TEXTS, [None, None, None, "x"])
 
 
 def test_tables_that_are_passed_over_are_named(load, notes, tmp_path):
@@ -133,13 +133,13 @@ def test_tables_that_are_passed_over_are_named(load, notes, tmp_path):
 def test_columns_of_one_name_all_give_links_and_text(load, tmp_path):
     write(tmp_path, {"nodes.csv": "id,text,text,link,link\na,one,more,b,c\nb,two,,,c\nc,three,,,\n"})
     graph = load(tmp_path, links_column="link")
-    assert (graph.edge_counts.kept, graph.texts()[0]) == (3, "one\nmore")
+    assert (graph.edge_counts.kept, graph.texts[0]) == (3, "one\nmore")
 
 
 def test_a_repeated_edge_is_a_stronger_one_but_its_mirror_is_not(load):
     log = pd.concat([EDGES, EDGES[:1], EDGES[:1], EDGES[1:].rename(columns={"src": "dst", "dst": "src"})])
     np.testing.assert_allclose(load(NODES, log).adjacency.toarray()[1], np.array([3, 0, 1, 0]) * 3 / 5)
-    assert load(NODES, log, weight_column="none").digest() == load(NODES, EDGES).digest()
+    assert load(NODES, log, weight_column="none").digest == load(NODES, EDGES).digest
 
 
 @pytest.mark.parametrize("blank", ["NA", "N/A", "NULL", "nan", "-", "#N/A"])
@@ -165,7 +165,7 @@ def test_whole_numbers_as_pandas_writes_them(load, tmp_path):
 
 def test_rows_without_ids_are_numbered(load, notes, tmp_path):
     graph = load(write(tmp_path, {"answers.csv": 'text\nyes, gladly\n""\n\n"two\nlines"\n'}) / "answers.csv")
-    assert (graph.ids, graph.texts()) == (["0", "1", "2"], ["yes, gladly", "", "two\nlines"])
+    assert (graph.ids, graph.texts) == (["0", "1", "2"], ["yes, gladly", "", "two\nlines"])
     assert "numbered from 0" in notes.pop()
     assert load(NODES.assign(id="same"), id_column="none").ids == list("0123")
 
@@ -182,7 +182,7 @@ def test_a_workbook(load, notes, tmp_path):
             sheet.append(row)
     book.save(file := tmp_path / "papers.xlsx")
     graph = load(file, file)
-    assert (graph.ids, graph.texts(), graph.given_labels) == (
+    assert (graph.ids, graph.texts, graph.given_labels) == (
         ["1", "007", "3"],
         [*TEXTS[:2], "2024"],
         ["2", None, None],
@@ -200,7 +200,7 @@ def test_a_folder_of_documents(load, notes, tmp_path):
         ".hidden.txt": "x",
     }
     graph = load(write(tmp_path, files))
-    assert (graph.ids, graph.texts()) == (["2024/a.md", "b1.txt", "c.TXT"], ["# One\n", TEXTS[0], ""])
+    assert (graph.ids, graph.texts) == (["2024/a.md", "b1.txt", "c.TXT"], ["# One\n", TEXTS[0], ""])
     assert notes[0].endswith(": d.pdf.")
 
 

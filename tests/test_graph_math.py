@@ -1,21 +1,24 @@
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.metrics import f1_score
+from sklearn.metrics import adjusted_rand_score, f1_score, normalized_mutual_info_score
 from sklearn.neighbors import kneighbors_graph
 from torch_geometric.nn import APPNP
 
 from gclr.evidence.beliefs import Beliefs
-from gclr.evidence.table import Evidence
-from gclr.methods.gclr.metrics import all_scores, answer_scores, label_scores
-from gclr.settings.method import Diffusion
+from gclr.methods.gclr.metrics import contingency, label_scores
+from gclr.pipeline.cluster_summary import cluster_scores
+from gclr.settings.method import METHOD, Diffusion
+from gclr.stages.count import Counts
 from gclr.views import diffusion
 from gclr.views.kmeans import cells
-from gclr.views.partitions import conductance, modularity
+from gclr.views.neighbours import Search, find_cells, nearest_neighbours
+from gclr.views.partitions import conductance, links_between, modularity_of
 
 quick = settings(max_examples=25, derandomize=True, deadline=None)
 
@@ -32,8 +35,8 @@ def test_link_scores_match_networkx(seed):
     clusters = np.random.default_rng(seed).integers(3, size=24)
     groups = [set(np.flatnonzero(clusters == each).tolist()) for each in np.unique(clusters)]
     leaving = [nx.cut_size(graph, group) / nx.volume(graph, group) for group in groups if nx.volume(graph, group)]
-    assert modularity(clusters, adjacency) == pytest.approx(nx.community.modularity(graph, groups))
-    assert conductance(clusters, adjacency) == pytest.approx(np.mean(leaving))
+    assert modularity_of(clusters, adjacency) == pytest.approx(nx.community.modularity(graph, groups))
+    assert conductance(links_between(clusters, clusters, adjacency, 3)) == pytest.approx(np.mean(leaving))
 
 
 @quick
@@ -42,41 +45,59 @@ def test_accuracy_and_f1_see_through_renumbering(seed):
     random = np.random.default_rng(seed)
     labels = np.arange(80) % 4
     predicted = np.where(random.random(80) < 0.8, labels, random.integers(4, size=80))
-    scores = label_scores(labels, random.permutation(4)[predicted])
+    scores = label_scores(contingency(labels, random.permutation(4)[predicted]))
     assert scores["accuracy"] == pytest.approx((labels == predicted).mean())
     assert scores["f1"] == pytest.approx(f1_score(labels, predicted, average="macro"))
+    assert scores["nmi"] == pytest.approx(normalized_mutual_info_score(labels, predicted))
+    assert scores["ari"] == pytest.approx(adjusted_rand_score(labels, predicted))
+
+
+def scores_of(given, start, said):
+    """Of a run that changed nothing. A node that was not asked about has None, and one without a label -1."""
+    nodes = pd.DataFrame({"given_label": given, "start": start, "best": start, "llm_label": said, "count": 1})
+    no_links = np.zeros((2, 2))
+    return cluster_scores(Counts(None, nodes, nodes, nodes.dropna().astype(int), no_links, no_links, None), False)
 
 
 def test_scores_skip_what_is_missing():
-    scores = all_scores(np.array([0, 0, 1, 1]), sp.csr_array((4, 4)), ["a", None, "b", "b"])
-    assert (scores["accuracy"], scores["modularity"]) == (1, None)
+    scores = scores_of([0, -1, 1, 1], [0, 0, 1, 1], None)
+    assert (scores["final"]["accuracy"], scores["final"]["modularity"], scores["answers"]) == (1, None, None)
 
 
 def test_a_models_answers_are_scored_through_the_starts_matching():
-    start, labels = np.array([1, 1, 1, 0, 0, 0]), ["a", "a", "b", "b", "b", "b"]
-    answers = Evidence.of(np.array([0, 2, 3, 4]), np.array([1, 0, 1, -1]))
-    assert answer_scores(answers, start, labels) == {"accuracy": 0.5, "start_accuracy": 0.75}
+    scores = scores_of([0, 0, 1, 1, 1, 1], [1, 1, 1, 0, 0, 0], [1, None, 0, 1, -1, None])
+    assert scores["answers"] == {"accuracy": 0.5, "start_accuracy": 0.75}
 
 
 @quick
-@given(st.integers(0, 10**6))
-def test_diffusion_matches_appnp(seed):
+@given(st.integers(0, 10**6), st.sampled_from([Diffusion(0.3, 4), Diffusion(0.2, 7), Diffusion(0.06, 30)]))
+def test_diffusion_is_appnp_within_its_stated_error_for_any_features(seed, chosen):
     _, adjacency = random_graph(seed)
-    features = np.random.default_rng(seed).standard_normal((24, 5), np.float32)
-    expected = APPNP(K=7, alpha=0.2)(torch.tensor(features), torch.tensor(np.array(adjacency.nonzero())).long())
-    np.testing.assert_allclose(diffusion.diffuse(features, adjacency, Diffusion(0.2, 7)), expected, atol=1e-5)
+    exact = APPNP(chosen.steps, chosen.restart)(torch.eye(24), torch.tensor(np.array(adjacency.nonzero())).long())
+    error = np.linalg.norm(diffusion.diffuse(np.eye(24, dtype=np.float32), adjacency, chosen) - exact.numpy(), 2)
+    assert error < (METHOD.diffusion_error if chosen.steps > 4 else 1e-5)
+
+
+def test_a_search_by_cells_finds_most_of_the_nearest():
+    random = np.random.default_rng(0)
+    points = random.standard_normal((100, 16)).repeat(60, 0) + 0.5 * random.standard_normal((6000, 16))
+    queries, points = np.split(
+        random.permutation(points / np.linalg.norm(points, axis=1, keepdims=True)).astype("f4"), [500]
+    )
+    found, exact = Search(points, find_cells(points)).nearest(queries, 5), np.argsort(-queries @ points.T)[:, :5]
+    assert (found[:, None] == exact[..., None]).any(2).mean() > 0.98
 
 
 def test_the_most_similar_points_match_a_full_sort():
     queries, points = np.split(np.random.default_rng(0).standard_normal((900, 8), np.float32), [600])
-    np.testing.assert_array_equal(diffusion.most_similar(queries, points, 5), np.argsort(-queries @ points.T)[:, :5])
+    np.testing.assert_array_equal(Search(points).nearest(queries, 5), np.argsort(-queries @ points.T)[:, :5])
 
 
 @pytest.mark.parametrize(("size", "count"), [(2, 5), (7, 5), (33, 1), (97, 5), (301, 3)])
 def test_nearest_neighbours_are_exact_at_any_size(size, count):
     points = np.random.default_rng(size).standard_normal((size, 6)).astype(np.float32)
     one_way = kneighbors_graph(points, min(count, size - 1), metric="cosine").toarray() > 0
-    np.testing.assert_array_equal(diffusion.nearest_neighbours(points, count).toarray() > 0, one_way | one_way.T)
+    np.testing.assert_array_equal(nearest_neighbours(points, count).toarray() > 0, one_way | one_way.T)
 
 
 def test_cells_split_even_identical_points():
@@ -93,4 +114,6 @@ def test_mixing_with_neighbours_matches_a_loop():
         0.7 * own + 0.3 * np.average(values, 0, row) if row.any() else own
         for own, row in zip(values, weights, strict=True)
     ]
-    np.testing.assert_allclose(Beliefs.of(values).with_neighbours(sp.csr_array(weights), 0.3)[:], expected, rtol=1e-6)
+    np.testing.assert_allclose(
+        Beliefs.of(values).with_neighbours(sp.csr_array(weights), Beliefs.of(values), 0.3)[:], expected, rtol=1e-6
+    )

@@ -11,7 +11,7 @@ import yaml
 import gclr
 from benchmarks.generated import planted_graph
 from gclr.llm.transcript import read_transcript
-from tests.helpers import TOPICS, described, tables_of, topic_tables
+from tests.helpers import TOPICS, described, topic_tables
 from tests.scripted_reader import expects_the_documents_words, interrupt_after, last_line, whole_text
 
 NODES, EDGES = topic_tables()
@@ -116,7 +116,7 @@ def test_rows_of_a_table_beyond_the_budget_change_nothing(label, tmp_path):
 
 
 def test_hundreds_of_classes_go_through_a_shortlist(label, engine):
-    nodes, edges = tables_of(planted_graph(nodes=4000, classes=200, words=80, links_per_node=8))
+    nodes, edges = planted_graph(nodes=4000, classes=200, words=80, links_per_node=8).tables()
     truth = dict(zip(nodes.id, nodes.label, strict=True))
     engine.choose = lambda request: [
         50 if option == truth[last_line(request, "Document: ").split()[0]] else 1 for option in request.options

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import normalized_mutual_info_score
 
 import gclr
-from gclr.io.readers.graphs import load_graph
+from benchmarks.loading import load_graph
 from gclr.views.keywords import distinctive_keywords
 from gclr.views.language import common_language, with_spaces
 
@@ -19,7 +19,7 @@ def test_texts_in_one_language_are_told_from_mixed_ones(tmp_path):
     found = {language: common_language(rows.text) for language, rows in MIXED.groupby("language")}
     assert found == {"English": "en", "German": "de", "Chinese": "zh"}
     assert common_language(MIXED.text[:26]) is None
-    assert common_language([text[:60] for text in load_graph("scipy", cache=tmp_path).texts()[::5]]) == "en"
+    assert common_language([text[:60] for text in load_graph("scipy").texts[::5]]) == "en"
 
 
 def test_a_script_without_spaces_has_words():

@@ -10,16 +10,16 @@ from sklearn.decomposition import PCA
 
 import gclr
 from benchmarks.generated import planted_graph
+from benchmarks.loading import load_graph, views_of
 from gclr.clustering.gnn.network import GraphTensors
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.table import Evidence
-from gclr.io.readers import graphs as readers
-from gclr.io.texts import Texts
+from gclr.io.readers.graph_tables import MOST_ROWS
 from gclr.methods.gclr.ensemble import Member
 from gclr.methods.gclr.finetune import Lesson, fine_tune
-from gclr.methods.gclr.metrics import label_scores
+from gclr.methods.gclr.metrics import contingency, label_scores
 from gclr.views import linalg
-from tests.helpers import classes_of, tables_of, topic_tables, trained, views_of, write_graph
+from tests.helpers import classes_of, topic_tables, trained, write_graph
 
 
 @pytest.fixture
@@ -33,17 +33,13 @@ def planted():
     return graph, views_of(graph)
 
 
-def test_texts_come_back_as_they_were(monkeypatch):
-    monkeypatch.setattr("gclr.io.texts._IN_MEMORY_BYTES", 10)
+def test_texts_come_back_as_they_were():
     written = ["", "naïve 東京 🙂", " \n\t", "a\0b\r\n", "x" * 100]
-    texts = Texts(written[:2])
-    assert list(texts.of([0])) == [""]
-    texts.extend(written[2:])
-    assert (list(texts), list(texts.of([3, 1, 3]))) == (written, [written[3], written[1], written[3]])
-    assert texts.filled().tolist() == [1, 3, 4]
+    graph = load_graph(pd.DataFrame({"id": list("abcde"), "text": written}))
+    assert graph.texts == written
+    assert graph.column("has_text", graph.nodes).tolist() == [False, True, False, True, True]
 
 
-@pytest.mark.usefixtures("small_blocks")
 def test_beliefs_keep_the_likeliest_classes():
     random = np.random.default_rng(0)
     dense, links = random.dirichlet(np.ones(30), 50).astype(np.float32), random.random((50, 50))
@@ -52,7 +48,7 @@ def test_beliefs_keep_the_likeliest_classes():
     np.testing.assert_array_equal(beliefs[:], kept)
     mixed = 0.6 * kept + 0.4 * (links @ kept) / links.sum(1, keepdims=True)
     np.testing.assert_allclose(
-        beliefs.with_neighbours(sp.csr_array(links), 0.4).probabilities, -np.sort(-mixed)[:, :5], 1e-5
+        beliefs.with_neighbours(sp.csr_array(links), beliefs, 0.4).probabilities, -np.sort(-mixed)[:, :5], 1e-5
     )
 
 
@@ -67,20 +63,14 @@ def test_components_by_blocks_match_scikit_learn(count):
 @pytest.mark.usefixtures("trials_in_process")
 @pytest.mark.parametrize("learner", [{}, {"members": 1}, {"members": 1, "loss": "triplet"}])
 def test_samples_and_anchors_find_the_classes_as_the_whole_does(planted, monkeypatch, tmp_path, learner):
-    nodes, edges = tables_of(planted[0])
+    nodes, edges = planted[0].tables()
     nodes[["id", "label"]].to_csv(tmp_path / "answers.csv", index=False)
     options = {"k": 4, "encoder": "tfidf", "answers": tmp_path / "answers.csv", "budget": "10%"} | learner
     whole = gclr.cluster(nodes, edges, **options).summary
-    monkeypatch.setattr("gclr.views.words._FITTED_TEXTS", 3000)
     monkeypatch.setattr("gclr.methods.gclr.refinement._TAUGHT_NODES", 900)
-    for name in (
-        "features._FITTED_ROWS",
-        "views._FITTED_ROWS",
-        "clusters._FITTED_ROWS",
-        "anchors.MOST_ANCHORS",
-        "linalg._ROWS_PER_BLOCK",
-    ):
-        monkeypatch.setattr(f"gclr.views.{name}", 900)
+    monkeypatch.setattr("gclr.views.anchors.MOST_ANCHORS", 900)
+    for name in ("views.SAMPLE_NODES", "views.FITTED_NODES", "features.FITTED_NODES", "pick.STRATUM_NODES"):
+        monkeypatch.setattr(f"gclr.stages.{name}", 1500)
     in_parts = gclr.cluster(nodes, edges, **options).summary
     assert bool(in_parts["members"]) == bool(learner)
     assert in_parts["metrics"]["final"]["accuracy"] > whole["metrics"]["final"]["accuracy"] - 0.02
@@ -94,7 +84,7 @@ def test_a_gnn_learns_from_batches_alone(planted, monkeypatch, method):
     assert len(sizes) > 100
     assert max(sizes) <= 1000
     clusters = start.beliefs(views, start.weights).best
-    assert label_scores(classes_of(graph), clusters)["nmi"] > 0.7
+    assert label_scores(contingency(classes_of(graph), clusters))["nmi"] > 0.7
 
     asked, renumbered = np.arange(0, 4000, 20), (clusters + 1) % 4
     tuned = fine_tune(views, Lesson(start, Evidence.of(asked, renumbered[asked]), 0), Member(1, 0, 0, 99, 0))
@@ -108,17 +98,16 @@ def test_a_table_past_the_limit_is_refused_before_it_is_read_to_the_end(tmp_path
     (tmp_path / f"{what}.csv").unlink()
     table = pd.DataFrame(dict.fromkeys(("id", "text", "src", "dst"), range(50_000)))
     getattr(table, f"to_{ending}")(tmp_path / f"{what}.{ending}", index=False)
-    monkeypatch.setitem(readers.MOST_ROWS, what, 1000)
+    monkeypatch.setitem(MOST_ROWS, what, 1000)
     counted = "50,000" if ending == "parquet" else "4,096"
     with pytest.raises(gclr.GclrError, match=f"{what} table has {counted} rows or more; gclr takes up to 1,000"):
-        readers.load_graph(tmp_path, cache=None)
+        load_graph(tmp_path)
 
 
-def test_a_loaded_graph_does_not_hold_its_text(tmp_path):
-    pd.DataFrame({"id": range(30_000), "text": "word " * 400}).to_parquet(tmp_path / "nodes.parquet")
+def test_reading_holds_no_more_text_than_a_file_of_it(tmp_path):
+    pd.DataFrame({"id": range(30_000), "text": "word " * 2000}).to_parquet(tmp_path / "nodes.parquet")
     tracemalloc.start()
-    graph = readers.load_graph(tmp_path, cache=None)
-    graph.digest()
+    gclr.dry_run("cluster", tmp_path, encoder="tfidf", model="none")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < sum(map(len, graph.text)) / 2
+    assert peak < 30_000 * 10_000 / 2

@@ -308,6 +308,7 @@ def test_explain_says_who_decided_and_when_the_reasoning_was_written(engine, tmp
             gclr.explain(folder, node_id)
 
 
+@pytest.mark.usefixtures("trials_in_process")
 def test_the_papers_grid_runs_and_test_labels_do_not_pick_its_winner(engine, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     names = dict(zip(CODES.values(), ("Theory", "Case Based", "Rule Learning"), strict=True))

@@ -8,10 +8,11 @@ import pytest
 import gclr
 from gclr.codebook import Codebook, Concept
 from gclr.commands.prompts import sent_prompts
-from gclr.llm.spec import load_backend
+from gclr.llm.backends import load_backend
 from gclr.llm.templates import load_templates
 from gclr.methods.vgrl import PROMPT_TEMPLATES
 from gclr.methods.vgrl.enhancer import Enhancer
+from gclr.methods.vgrl.neighbourhoods import Reader
 from gclr.methods.vgrl.predictor import Predictor
 from gclr.settings import LearnSettings
 from tests.backend_contract import spec_for
@@ -39,7 +40,7 @@ def test_swapping_two_descriptions_swaps_the_predictions(tmp_path):
     backend, graph = load_backend(spec_for("transformers")), topic_graph(per_topic=4)
     model = scripted_model(tmp_path, lambda requests: [dict(enumerate(asyncio.run(backend.answer(requests))))])
     templates, settings = load_templates(PROMPT_TEMPLATES, None), LearnSettings(context="node")
-    readings = Enhancer(graph, model, templates, settings, 200, {}).read(np.arange(12))
+    readings = Enhancer(graph.sharded, model, templates, Reader(settings, 200)).read(graph.nodes)
 
     def predicted(*topics):
         classes = [Concept(name=name, description=TOPICS[t]) for name, t in zip(MEANINGLESS, topics, strict=True)]

@@ -1,9 +1,14 @@
 """Naming and asking, against a scripted model that reads the prompts."""
 
+from types import SimpleNamespace
+
 import numpy as np
+import pyarrow as pa
 import pytest
 
+from benchmarks.loading import sharded_views
 from gclr import GclrError
+from gclr.asking.questions import SCORES
 from gclr.codebook import Concept
 from gclr.evidence.beliefs import Beliefs
 from gclr.llm.prompt import Document
@@ -12,18 +17,19 @@ from gclr.llm.templates import load_templates
 from gclr.methods.gclr import PROMPT_TEMPLATES, questions
 from gclr.methods.gclr.naming import Namer, complete_codebook
 from gclr.methods.gclr.profiles import Profile, profile_clusters
-from gclr.methods.gclr.questions import Questioner, calls_per_node
+from gclr.methods.gclr.questions import ClusterQuestioner, calls_per_node, offer
+from gclr.methods.gclr.replies import Interpreter
 from gclr.settings import ClusterSettings
 from gclr.views.keywords import distinctive_keywords
-from tests.helpers import TOPICS, ScriptedEngine, scripted_model, topic_graph, views_of
+from tests.helpers import TOPICS, ScriptedEngine, scripted_model, topic_graph
 
-GRAPH = topic_graph()
-VIEWS = views_of(GRAPH)
-CLUSTERS = np.arange(60) // 20
+LOADED = topic_graph()
+GRAPH, VIEWS = LOADED.sharded, sharded_views(LOADED).sample
+CLUSTERS = GRAPH.column("row", np.arange(60)) // 20
 PROBABILITIES = Beliefs.of(0.1 + 0.7 * np.eye(3)[CLUSTERS])
 PROFILES = profile_clusters(GRAPH, PROBABILITIES, VIEWS.diffused)
 CODEBOOK = complete_codebook(PROFILES, {at: Concept(name=name.title()) for at, name in enumerate(TOPICS)})
-NODES = np.arange(0, 60, 5)
+NODES = np.sort(LOADED.nodes[::5])
 
 
 def topics_read(request):
@@ -38,17 +44,19 @@ def good_reader(request):
 
 
 def questioner(folder, engine, **chosen):
-    model = scripted_model(folder, engine)
-    return Questioner(
-        GRAPH,
-        VIEWS.link_weight,
-        model,
-        load_templates(PROMPT_TEMPLATES, None),
-        ClusterSettings(**chosen),
-        200,
-        CODEBOOK,
-        PROFILES,
+    model, settings = scripted_model(folder, engine), ClusterSettings(**chosen)
+    asks = ClusterQuestioner(
+        load_templates(PROMPT_TEMPLATES, None), settings, 200, VIEWS.link_weight, CODEBOOK, PROFILES
     )
+    interpreter = Interpreter(settings)
+
+    def ask(nodes, beliefs, number):
+        offered = offer(settings, nodes, beliefs.of_rows(nodes), lambda: beliefs)
+        found = zip(nodes, offered, asks(model, GRAPH, nodes, offered), strict=True)
+        replies = [{"node": node, "offered": own} | reply for node, own, reply in found if reply]
+        return interpreter.evidence(nodes, beliefs.of_rows(nodes), pa.Table.from_pylist(replies, SCORES), number)
+
+    return SimpleNamespace(ask=ask, model=model, settings=settings)
 
 
 @pytest.mark.parametrize("reason", [False, True])
@@ -149,4 +157,4 @@ def test_keywords_name_what_the_model_cannot(tmp_path):
 
 def test_names_are_distinct_even_without_keywords():
     same = {0: Concept(name="Same"), 1: Concept(name="same")}
-    assert complete_codebook([Profile(1, (), ())] * 3, same).names == ["Same", "same (2)", "Cluster 2"]
+    assert complete_codebook([Profile((), ())] * 3, same).names == ["Same", "same (2)", "Cluster 2"]

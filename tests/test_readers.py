@@ -9,12 +9,12 @@ import pytest
 import torch
 from torch_geometric.data import Data
 
+from benchmarks.loading import load_graph
 from gclr import GclrError
-from gclr.asking.answer_table import read_answer_table
+from gclr.io.arrays import named
 from gclr.io.graph import EdgeCounts
-from gclr.io.readers.graphs import load_graph
 from gclr.io.readers.reading import Reading
-from gclr.settings import ColumnSettings
+from gclr.stages.answer_table import read_answer_table
 from tests.helpers import write_graph
 
 IDS = ["007", "NA", "12345678901234567890", "é"]
@@ -33,19 +33,15 @@ WRITERS = {
 }
 
 
-def load(source, edges=None, **columns):
-    return load_graph(source, edges, cache=None, columns=ColumnSettings(**columns))
-
-
 @pytest.mark.parametrize("ending", WRITERS)
 def test_every_format_gives_the_same_graph(tmp_path, ending):
     folder = tmp_path / "odd [name]*"
     folder.mkdir()
     for name, table in (("nodes", NODES), ("edges", EDGES)):
         WRITERS[ending](table, folder / f"{name}.{ending}")
-    graph = load(folder)
-    assert (graph.ids, graph.texts(), graph.given_labels) == (IDS, TEXTS, ["a", "b", None, "a"])
-    assert graph.digest() == load(NODES, EDGES).digest()
+    graph = load_graph(folder)
+    assert (graph.ids, graph.texts, graph.given_labels) == (IDS, TEXTS, ["a", "b", None, "a"])
+    assert graph.digest == load_graph(NODES, EDGES).digest
 
 
 @pytest.mark.parametrize(
@@ -55,7 +51,7 @@ def test_a_title_above_the_header_and_blank_rows_change_nothing(tmp_path, above)
     for name, table in (("nodes", NODES), ("edges", EDGES.assign(note=""))):
         header, rows = table.to_csv(index=False).split("\n", 1)
         (tmp_path / f"{name}.csv").write_text(f"{above}{header}\n\n,,\n{rows} , ,\n\n", "utf-8")
-    assert load(tmp_path).digest() == load(NODES, EDGES).digest()
+    assert load_graph(tmp_path).digest == load_graph(NODES, EDGES).digest
 
 
 @pytest.mark.parametrize("layout", ["nodes/{}.csv", "nodes.parquet/part-{}.parquet", "nodes-{}.jsonl", "export_{}.tsv"])
@@ -64,24 +60,24 @@ def test_a_table_may_be_many_files(tmp_path, layout):
         (file := tmp_path / layout.format(number)).parent.mkdir(exist_ok=True)
         WRITERS[file.suffix[1:]](part, file)
     source = tmp_path / "export_*.tsv" if "export" in layout else tmp_path
-    assert load(source, EDGES).digest() == load(NODES, EDGES).digest()
+    assert load_graph(source, EDGES).digest == load_graph(NODES, EDGES).digest
 
 
 def test_columns_may_have_any_names_and_the_text_may_be_several():
     nodes = NODES.set_axis(["DOI", "Title", "field"], axis=1).assign(abstract=["More.", None, "", "Text."], label="x")
     chosen = {"id_column": "doi", "text_columns": "title, abstract", "label_column": "field"}
-    graph = load(nodes, EDGES.set_axis(["Source", "Target"], axis=1), **chosen)
-    assert graph.texts() == [f"{TEXTS[0]}\nMore.", TEXTS[1], TEXTS[2], f"{TEXTS[3]}\nText."]
+    graph = load_graph(nodes, EDGES.set_axis(["Source", "Target"], axis=1), **chosen)
+    assert graph.texts == [f"{TEXTS[0]}\nMore.", TEXTS[1], TEXTS[2], f"{TEXTS[3]}\nText."]
     assert (graph.given_labels, graph.edge_counts.kept) == (["a", "b", None, "a"], 3)
-    renamed = load(
+    renamed = load_graph(
         nodes, EDGES.set_axis(["citing", "cited"], axis=1), **chosen, source_column="citing", target_column="cited"
     )
-    assert renamed.digest() == graph.digest()
-    assert load(NODES, label_column="none").given_labels is None
+    assert renamed.digest == graph.digest
+    assert load_graph(NODES, label_column="none").given_labels is None
     with pytest.raises(GclrError, match=r"no column 'id'; it has DOI, Title.* --id-column"):
-        load(nodes, EDGES, id_column="id")
+        load_graph(nodes, EDGES, id_column="id")
     with pytest.raises(GclrError, match="no column 'topic'"):
-        load(NODES, label_column="topic")
+        load_graph(NODES, label_column="topic")
 
 
 @pytest.mark.parametrize(
@@ -95,27 +91,27 @@ def test_links_may_be_a_column_of_lists(tmp_path, ending, written):
         (tmp_path / "nodes.csv").write_text(
             (tmp_path / "nodes.csv").read_text("utf-8").replace("\\u00e9", "é"), "utf-8"
         )
-    assert load(tmp_path).digest() == load(NODES, EDGES).digest()
-    assert load(tmp_path, links_column="none").adjacency.nnz == 0
+    assert load_graph(tmp_path).digest == load_graph(NODES, EDGES).digest
+    assert load_graph(tmp_path, links_column="none").adjacency.nnz == 0
 
 
 def test_weights_are_relative_and_the_stronger_direction_stands():
     edges = pd.concat(
         [EDGES.assign(weight=["1", " 3,0", "0"]), pd.DataFrame([("NA", "007", "5")], columns=[*EDGES, "weight"])]
     )
-    graph = load(NODES, edges)
+    graph = load_graph(NODES, edges)
     np.testing.assert_allclose(graph.adjacency.toarray()[1], [5 / 4, 0, 3 / 4, 0])
     assert graph.edge_counts == EdgeCounts(kept=2, repeated=1, weightless=1)
-    assert graph.digest() != load(NODES, EDGES[:2]).digest()
+    assert graph.digest != load_graph(NODES, EDGES[:2]).digest
     for same in (
-        load(NODES, EDGES.assign(weight=["1", "NA", ""])),
-        load(NODES, EDGES.assign(weight=7)),
-        load(NODES, edges, weight_column="none"),
+        load_graph(NODES, EDGES.assign(weight=["1", "NA", ""])),
+        load_graph(NODES, EDGES.assign(weight=7)),
+        load_graph(NODES, edges, weight_column="none"),
     ):
-        assert same.digest() == load(NODES, EDGES).digest()
+        assert same.digest == load_graph(NODES, EDGES).digest
     for bad in ("1,200", "-1", "inf", "strong"):
         with pytest.raises(GclrError, match="weight must be a number"):
-            load(NODES, EDGES.assign(weight=bad))
+            load_graph(NODES, EDGES.assign(weight=bad))
 
 
 def test_networkx_and_graphml(tmp_path):
@@ -125,17 +121,17 @@ def test_networkx_and_graphml(tmp_path):
     )
     network.add_weighted_edges_from(EDGES.assign(weight=[1.0, 2.0, 3.0]).itertuples(index=False))
     networkx.write_graphml(network, tmp_path / "graph.graphml")
-    expected = load(NODES, EDGES.assign(weight=[1, 2, 3])).digest()
-    assert load(network).digest() == load(tmp_path / "graph.graphml").digest() == expected
+    expected = load_graph(NODES, EDGES.assign(weight=[1, 2, 3])).digest
+    assert load_graph(network).digest == load_graph(tmp_path / "graph.graphml").digest == expected
     (tmp_path / "graph.graphml").write_text("<graphml>")
     with pytest.raises(GclrError, match="as GraphML"):
-        load(tmp_path / "graph.graphml")
+        load_graph(tmp_path / "graph.graphml")
 
 
 def test_a_data_frame_may_mix_numbers_and_text():
     nodes = pd.DataFrame({"id": [1, "b", 12345678901234567890123], "text": ["x", 5, None]})
-    graph = load(nodes, pd.DataFrame({"src": [1.0, np.nan], "dst": [" b", "b"]}))
-    assert (graph.ids, graph.texts()) == (["1", "b", "12345678901234567890123"], ["x", "5", ""])
+    graph = load_graph(nodes, pd.DataFrame({"src": [1.0, np.nan], "dst": [" b", "b"]}))
+    assert (graph.ids, graph.texts) == (["1", "b", "12345678901234567890123"], ["x", "5", ""])
     assert graph.edge_counts == EdgeCounts(kept=1, unknown_id=1)
 
 
@@ -143,12 +139,12 @@ def test_numbers_in_one_table_match_text_in_the_other(tmp_path):
     rows = [{"id": 1, "text": "x"}, {"id": 12345678901234567890, "text": "y"}]
     (tmp_path / "nodes.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     (tmp_path / "edges.csv").write_text("src,dst\n1,12345678901234567890\n")
-    assert load(tmp_path).edge_counts == EdgeCounts(kept=1)
+    assert load_graph(tmp_path).edge_counts == EdgeCounts(kept=1)
 
 
 def test_odd_edges_are_dropped_and_counted():
     edges = pd.DataFrame([("007", "NA"), ("NA", "007"), ("NA", "NA"), ("007", "ghost")], columns=["src", "dst"])
-    graph = load(NODES, edges)
+    graph = load_graph(NODES, edges)
     assert graph.edge_counts == EdgeCounts(kept=1, unknown_id=1, self_loops=1, repeated=1)
     assert graph.adjacency.toarray().tolist() == [[0, 1, 0, 0], [1, 0, 0, 0], [0] * 4, [0] * 4]
     assert "1 to unknown ids" in graph.describe()
@@ -159,7 +155,7 @@ def test_a_graph_may_have_no_edges(tmp_path, content):
     write_graph(tmp_path, NODES)
     if content is not None:
         (tmp_path / "edges.csv").write_text(content)
-    assert load(tmp_path).adjacency.nnz == 0
+    assert load_graph(tmp_path).adjacency.nnz == 0
 
 
 @pytest.mark.parametrize(
@@ -178,7 +174,7 @@ def test_a_graph_may_have_no_edges(tmp_path, content):
 )
 def test_bad_tables_name_the_cause(nodes, edges, cause):
     with pytest.raises(GclrError, match=cause):
-        load(nodes, edges)
+        load_graph(nodes, edges)
 
 
 @pytest.mark.parametrize(
@@ -194,41 +190,47 @@ def test_bad_files_name_the_cause(tmp_path, name, content, cause):
     write_graph(tmp_path, NODES)
     (tmp_path / name).write_bytes(content)
     with pytest.raises(GclrError, match=cause):
-        load(tmp_path)
+        load_graph(tmp_path)
 
 
 @pytest.mark.parametrize("ending", ["parquet", "csv", "jsonl"])
 def test_embeddings_are_read(tmp_path, ending):
     vectors = [[0.5, -1.0], [2.0, 3.0], [0.0, 1e-3], [4.0, 5.0]]
     WRITERS[ending](NODES.assign(embedding=vectors), tmp_path / f"nodes.{ending}")
-    np.testing.assert_allclose(load(tmp_path).embedding, vectors, rtol=1e-6)
+    np.testing.assert_allclose((graph := load_graph(tmp_path)).column("embedding", graph.nodes), vectors, rtol=1e-6)
 
 
 def test_arrow_tables_and_pyg_data():
     data = Data(x=torch.eye(4), edge_index=torch.tensor([[0, 1, 2], [1, 2, 3]]), text=TEXTS, id=IDS)
-    graph, from_arrow = load(data), load(pa.table(NODES), pa.table(EDGES))
-    assert (graph.ids, graph.texts()) == (from_arrow.ids, from_arrow.texts())
+    graph, from_arrow = load_graph(data), load_graph(pa.table(NODES), pa.table(EDGES))
+    assert (graph.ids, graph.texts) == (from_arrow.ids, from_arrow.texts)
     assert (graph.adjacency != from_arrow.adjacency).nnz == 0
-    np.testing.assert_array_equal(graph.embedding, np.eye(4))
+    np.testing.assert_array_equal(graph.column("embedding", graph.nodes), np.eye(4))
 
 
 def test_an_answers_table_may_be_partial_but_not_contradictory(tmp_path):
     path = tmp_path / "answers.csv"
     path.write_text("ID,Label\n007, x \nNA,\nghost,y\n007,x\n")
-    table = read_answer_table(path, IDS, Reading())
-    assert (table.labels, table.unknown_ids) == ({0: "x"}, 1)
+    graph = load_graph(NODES)
+
+    def read():
+        return read_answer_table(graph.stages, str(path), graph.sharded, graph.by_id, Reading())
+
+    table = read()
+    assert named(table.labels.take(graph.nodes)["label"], table.names).to_pylist() == ["x", None, None, None]
+    assert table.unknown_ids == 1
     for content, cause in (("id,label\n007,x\n007,y\n", "two labels"), ("id,label\nghost,x\n", "No row")):
         path.write_text(content)
         with pytest.raises(GclrError, match=cause):
-            read_answer_table(path, IDS, Reading())
+            read()
 
 
 @pytest.mark.parametrize("ending", ["parquet", "csv", "jsonl"])
 def test_only_folders_inside_a_table_make_columns(tmp_path, ending):
     (above := tmp_path / "label=v2").mkdir()
     WRITERS[ending](NODES, above / f"nodes.{ending}")
-    assert load(above).given_labels == ["a", "b", None, "a"]
+    assert load_graph(above).given_labels == ["a", "b", None, "a"]
     for label, rows in NODES.groupby("label"):
         (part := tmp_path / "parted" / "nodes" / f"label={label}").mkdir(parents=True)
         WRITERS[ending](rows.drop(columns="label"), part / f"0.{ending}")
-    assert load(tmp_path / "parted").given_labels == ["a", "a", "b"]
+    assert load_graph(tmp_path / "parted").given_labels == ["a", "a", "b"]

@@ -7,6 +7,7 @@ from sklearn.metrics import normalized_mutual_info_score as nmi
 from torch_geometric.nn import DMoNPooling, dense_diff_pool, dense_mincut_pool
 
 from benchmarks.generated import planted_graph, with_hubs, with_shuffled_links
+from benchmarks.loading import views_of
 from gclr import GclrError
 from gclr.clustering.gnn import ClusterNetwork, GraphTensors
 from gclr.clustering.gnn.diffpool import diffpool_losses
@@ -19,7 +20,7 @@ from gclr.methods.gclr.cluster_count import rank_cluster_counts
 from gclr.methods.gclr.diffusion_start import DiffusionStart
 from gclr.methods.gclr.ensemble import Member
 from gclr.methods.gclr.finetune import Lesson, fine_tune
-from tests.helpers import classes_of, topic_graph, trained, views_of
+from tests.helpers import classes_of, topic_graph, trained
 
 GNNS = ["dmon", "mincut", "diffpool", "dinknet"]
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from ray import tune
 
 import gclr
 from benchmarks.generated import planted_graph
@@ -12,8 +13,9 @@ from gclr.io.progress import Progress
 from gclr.methods.sweeps.plan import SweepPlan
 from gclr.methods.sweeps.ranking import is_collapsed, rank
 from gclr.methods.sweeps.trial import TrialRecord
+from gclr.runtime.search import search_space
 from gclr.settings import parse
-from tests.helpers import SMALL_MODEL, tables_of, topic_tables, write_graph
+from tests.helpers import SMALL_MODEL, described, topic_tables, write_graph
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
 ROOT = Path(__file__).parents[1]
@@ -28,7 +30,7 @@ def sweep_file(folder, **content):
 
 @pytest.fixture(scope="module")
 def fuzzy(tmp_path_factory):
-    nodes, edges = tables_of(planted_graph(nodes=1500, classes=6, fuzziness=0.35, homophily=0.3))
+    nodes, edges = planted_graph(nodes=1500, classes=6, fuzziness=0.35, homophily=0.3).tables()
     folder = write_graph(tmp_path_factory.mktemp("fuzzy"), nodes, edges)
     nodes.to_csv(folder / "right.csv", index=False)
     nodes.assign(label=np.random.default_rng(0).permutation(nodes.label)).to_csv(folder / "random.csv", index=False)
@@ -112,10 +114,13 @@ def test_each_config_runs(config, topics, tmp_path):
     small = {"k": 3, "encoder": "tfidf", "epochs": 30, "seed": 0, "answers": topics / "nodes.csv"}
     result = gclr.sweep(config, topics, out=tmp_path / "out", **small)
     result.raise_for_failures()
-    assert len(result.summary["trials"]) == len(parse(SweepPlan, yaml.safe_load(config.read_text())).points({})) > 1
+    assert (
+        len(result.summary["trials"])
+        == parse(SweepPlan, yaml.safe_load(config.read_text())).narrowed((), 0).trial_count
+        > 1
+    )
 
 
-@pytest.mark.usefixtures("trials_in_process")
 @pytest.mark.outside
 def test_all_three_prompts_run_on_the_real_model_with_one_engine(topics, tmp_path):
     plan = yaml.safe_load((ROOT / "tune_configs" / "prompts.yaml").read_text())
@@ -133,24 +138,52 @@ def test_all_three_prompts_run_on_the_real_model_with_one_engine(topics, tmp_pat
 
 
 def test_a_collapsed_clustering_never_wins():
-    def record(clusters):
-        return TrialRecord(3, 0, True, {}, np.array(clusters), *[np.array([])] * 3)
-
-    records = {(0, 0): record([0] * 19 + [1]), (1, 0): record([0, 1, 2] * 7)}
-    collapsed = {key for key, each in records.items() if is_collapsed(each)}
-    scores = {(0, 0): {"conductance": 0.0}, (1, 0): {"conductance": 0.4}}
-    assert [each.point for each in rank([{}, {}], [0], scores, collapsed, "conductance")] == [1, 0]
+    records = {("a", 0): [0] * 19 + [1], ("b", 0): [0, 1, 2] * 7}
+    collapsed = {key for key, each in records.items() if is_collapsed(TrialRecord({}, 3, clusters=np.array(each)))}
+    scores = {("a", 0): {"conductance": 0.0}, ("b", 0): {"conductance": 0.4}}
+    assert [each.point for each in rank({"a": {}, "b": {}}, [0], scores, (), collapsed, "conductance")] == [1, 0]
 
 
-def test_random_search_is_seeded_and_stays_in_range():
+def test_the_files_distributions_are_tunes():
     ranges = {"alpha": {"uniform": [0.2, 0.4]}, "beta": {"loguniform": [0.01, 1]}, "k": {"randint": [2, 3]}}
-    plan = parse(SweepPlan, {"random": ranges, "samples": 30, "grid": {"loss": ["triplet", "infonce"]}})
-    points = pd.DataFrame(plan.points({}))
-    assert plan.points({}) == plan.points({})
-    assert len(points) == 60
+    space = search_space(parse(SweepPlan, {"random": ranges, "grid": {"loss": ["triplet", "infonce"]}}))
+    points = pd.DataFrame({name: space[name].sample(size=60, random_state=0) for name in ranges})
+    assert space["loss"] == tune.grid_search(["triplet", "infonce"])
     assert points.alpha.between(0.2, 0.4).all()
     assert 0.03 < points.beta.median() < 0.3
     assert set(points.k) == {2, 3}
+
+
+@pytest.mark.outside
+def test_a_searcher_and_a_scheduler_steer_a_sweep_of_label(fuzzy, tmp_path):
+    """Tune starts its trials in turn, and Optuna tries the given points first."""
+    first = [{"link_weight": 0.5, "trust": trust, "variant number": 0} for trust in (1.0, 1.0, 0.0)]
+    searcher = {
+        "name": "optuna",
+        "seed": 0,
+        "points_to_evaluate": [first[0], first[1] | {"link_weight": 0.4}, first[2]],
+    }
+    space = {"random": {"link_weight": {"uniform": [0.1, 1]}}, "grid": {"trust": [1.0, 0.0]}, "samples": 5}
+    scheduler = {"name": "async_hyperband", "reduction_factor": 2}
+    file = sweep_file(tmp_path, command="label", seeds=[0, 1, 2], searcher=searcher, scheduler=scheduler, **space)
+    chosen = {"codebook": described(6), "encoder": "tfidf", "answers": fuzzy / "right.csv", "hide_labels": True}
+    result = gclr.sweep(file, fuzzy, out=tmp_path / "out", budget=150, **chosen)
+    results = pd.read_csv(tmp_path / "out" / "results.csv")
+    assert len(results) == 5
+    assert result.best["trust"] == 1
+    assert results.query("trust == 0 and link_weight == 0.5").stopped.item() == 2
+    assert gclr.label(fuzzy, config=tmp_path / "out" / "best.yaml").summary["metrics"]["accuracy"] > 0.8
+
+
+@pytest.mark.usefixtures("trials_in_process")
+def test_a_sweep_of_label_ranks_without_its_hidden_labels(fuzzy, tmp_path):
+    file, nodes = (
+        sweep_file(tmp_path, command="label", grid={"budget": [0, 300]}, seeds=[0]),
+        pd.read_csv(fuzzy / "nodes.csv"),
+    )
+    chosen = {"codebook": described(6), "encoder": "tfidf", "answers": fuzzy / "right.csv", "hide_labels": True}
+    spoilt = nodes.assign(label=np.random.default_rng(0).permutation(nodes.label))
+    assert gclr.sweep(file, spoilt, out=tmp_path / "out", **chosen).best["budget"] == 300
 
 
 @pytest.mark.parametrize(
@@ -161,6 +194,8 @@ def test_random_search_is_seeded_and_stays_in_range():
         ({"grid": {"alpha": []}}, "grid.alpha"),
         ({"grid": {"seed": [1, 2]}}, "seeds"),
         ({"grid": {"k": list(range(200)), "epochs": list(range(200))}}, "limit"),
+        ({"random": {"alpha": {"uniform": [0.5, 7]}}}, "alpha = 7"),
+        ({"scheduler": "pbt"}, "cannot change between"),
         ({"rank_by": "nmi"}, "label column"),
     ],
 )

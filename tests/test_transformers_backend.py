@@ -3,7 +3,7 @@ import asyncio
 import pytest
 import torch
 
-from gclr.llm.spec import load_backend
+from gclr.llm.backends import load_backend
 from gclr.views.hardware import best_device, cpu_only, device_environment
 from tests.backend_contract import BackendContract, check_it_writes_with_a_surplus_token, spec_for
 

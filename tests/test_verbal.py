@@ -8,26 +8,32 @@ from hypothesis import strategies as st
 from networkx import from_scipy_sparse_array, single_source_shortest_path_length
 from torch_geometric.data import Data
 
+from benchmarks.loading import load_graph
 from gclr import GclrError
 from gclr.codebook import Codebook, Concept, read_codebook
-from gclr.io.readers.graphs import load_graph
-from gclr.llm.templates import load_templates
-from gclr.methods.vgrl import PROMPT_TEMPLATES
+from gclr.evidence.table import Evidence
 from gclr.methods.vgrl.descriptions import compose, flaw_in
-from gclr.methods.vgrl.enhancer import Enhancer
+from gclr.methods.vgrl.neighbourhoods import Reader
 from gclr.methods.vgrl.predictor import Options
 from gclr.methods.vgrl.prior import adopt_prior
 from gclr.methods.vgrl.split import split_labels
 from gclr.settings import LearnSettings
-from tests.helpers import TOPICS, ScriptedEngine, scripted_model, topic_graph, topic_tables
+from gclr.stages.pick import given_labels
+from tests.helpers import TOPICS, topic_graph, topic_tables
 
 
-def sizes(nodes, per_class=20, most_validation=200):
-    split = split_labels(load_graph(nodes, cache=None), per_class, most_validation, 0)
-    parts = [split.fit.nodes, split.validation.nodes, split.held_out]
-    assert len(np.unique(np.concatenate(parts))) == sum(map(len, parts))
-    assert [split.names[index] for index in split.fit.classes] == nodes.label[split.fit.nodes].tolist()
-    return tuple(map(len, parts))
+def split_of(source, per_class=20, most_validation=200):
+    """Also the rows that it fits on, and validates with."""
+    graph = load_graph(source)
+    split = split_labels(graph.sharded, given_labels(graph.stages, graph.sharded), per_class, most_validation, 0)
+    return split, graph.column("row", split.fit.nodes), graph.column("row", split.validation.nodes)
+
+
+def sizes(nodes, **counts):
+    split, fit, validation = split_of(nodes, **counts)
+    assert not set(fit) & set(validation)
+    assert [split.names[index] for index in split.fit.classes] == nodes.label[fit].tolist()
+    return len(fit), len(validation), split.held_out
 
 
 def test_which_labels_are_learned_from():
@@ -43,15 +49,15 @@ def test_pygs_masks_are_the_split():
     nodes, _ = topic_tables()
     turn = torch.arange(60) % 4
     data = Data(text=list(nodes.text), y=torch.arange(60) // 20, train_mask=turn == 0, val_mask=turn == 1, num_nodes=60)
-    split = split_labels(load_graph(data, cache=None), 20, 200, 0)
-    assert (set(split.fit.nodes % 4), set(split.validation.nodes % 4), set(split.held_out % 4)) == ({0}, {1}, {2, 3})
+    split, fit, validation = split_of(data)
+    assert (set(fit % 4), set(validation % 4), split.held_out) == ({0}, {1}, 30)
 
 
 @pytest.mark.parametrize(("hops", "most"), [(1, 50), (2, 50), (3, 6)])
-def test_neighbours_are_the_nearest_within_the_hops(tmp_path, hops, most):
+def test_neighbours_are_the_nearest_within_the_hops(hops, most):
     graph, chosen = topic_graph(), LearnSettings(context="excerpts", hops=hops, neighbours=most)
-    model, templates = scripted_model(tmp_path, ScriptedEngine()), load_templates(PROMPT_TEMPLATES, None)
-    (reading,) = Enhancer(graph, model, templates, chosen, 200, {n: str(n) for n in range(60)}).read(np.array([0]))
+    reader = Reader(chosen, 200, Evidence.of(graph.nodes, np.arange(60)), range(60))
+    (reading,) = reader.neighbourhoods(graph.sharded, graph.nodes[:1])
     distance = single_source_shortest_path_length(from_scipy_sparse_array(graph.adjacency), 0, hops)
     assert [distance[int(node)] for node in reading.linked_classes] == sorted(distance.values())[1 : most + 1]
 

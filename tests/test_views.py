@@ -5,30 +5,24 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse as sp
 
 import gclr
 from benchmarks.generated import planted_graph
-from gclr.io.texts import Texts
-from gclr.views.features import Featuriser
+from benchmarks.loading import load_graph, sharded_views, views_of
 from gclr.views.link_weight import hop_correlations
-from gclr.views.views import build_views
-from tests.helpers import described, tables_of, views_of
+from tests.helpers import described
 
 
 def test_a_row_gets_the_same_views_alone_as_in_its_graph():
-    graph, rows = planted_graph(nodes=600, classes=4), np.array([5, 77, 300])
-    vectors = np.random.default_rng(0).standard_normal((600, 20), np.float32)
-    featuriser, no_links = Featuriser.fit(graph.text, vectors), sp.csr_array((603, 603), dtype=np.float32)
-    whole = build_views(no_links[3:, 3:], featuriser.features(graph.text, vectors))
-    alone = whole.viewer.views_of_new(featuriser.features(Texts(graph.texts(rows)), vectors[rows]), no_links[:3], {})
-    for name, view in whole.rows(rows).items():
-        np.testing.assert_allclose(alone.rows(slice(None))[name], view, atol=2e-3)
+    views, nodes = sharded_views(load_graph(*planted_graph(nodes=600, classes=4).tables())), np.array([300, 5, 77])
+    alone = views.shards.take(nodes).rows()
+    for name, view in views.sample.rows().items():
+        np.testing.assert_allclose(alone[name], view[nodes], atol=1e-5)
 
 
 def test_hop_correlations_match_a_loop():
     graph = planted_graph(nodes=60, classes=3)
-    features, around = views_of(graph).features, [graph.neighbours(node) for node in range(60)]
+    features, around = views_of(graph).features, [graph.adjacency[[node]].indices for node in range(60)]
     mean = np.mean([features[each].mean(0) for each in around], axis=0)
     variance = np.mean([((features[each] - mean) ** 2).sum(1).mean() for each in around])
     one = np.mean([((features[each] - mean) @ (features[node] - mean)).mean() for node, each in enumerate(around)])
@@ -49,7 +43,7 @@ def test_they_tell_the_links_homophily_however_poor_the_texts(homophily, words):
 @pytest.fixture(params=["cluster", "label", "learn"])
 def run(request, tmp_path):
     """Without links, and with a few answers that the features cannot predict."""
-    nodes, _ = tables_of(planted_graph(nodes=500, classes=4, fuzziness=0.2))
+    nodes, _ = planted_graph(nodes=500, classes=4, fuzziness=0.2).tables()
     nodes = pd.concat([nodes, nodes.assign(id=nodes.id + "-copy")[::10], pd.DataFrame({"id": ["blank"], "text": [""]})])
     said = nodes[:200].assign(label=nodes.label[:200].where(nodes.index[:200] % 30 > 0, "class 3"))
     said.to_csv(tmp_path / "answers.csv", index=False)

@@ -16,7 +16,7 @@ import safetensors.numpy
 import transformers
 
 import gclr
-from gclr.llm.spec import load_backend
+from gclr.llm.backends import load_backend
 from gclr.llm.tokens import PromptEncoder
 from gclr.runtime.embedded import LOOPBACK_ENVIRONMENT
 from gclr.runtime.ray_cluster import WORKER_ENVIRONMENT

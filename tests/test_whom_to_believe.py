@@ -8,9 +8,9 @@ from sklearn.metrics import f1_score
 import gclr
 from benchmarks.generated import planted_graph
 from benchmarks.suite import calibration_error
-from tests.helpers import described, tables_of
+from tests.helpers import described
 
-NODES, EDGES = tables_of(planted_graph(nodes=1500, classes=5, fuzziness=0.4, homophily=0.2))
+NODES, EDGES = planted_graph(nodes=1500, classes=5, fuzziness=0.4, homophily=0.2).tables()
 TRUTH = NODES.label
 
 
@@ -123,7 +123,7 @@ def test_labels_of_the_most_doubtful_nodes_raise_confidence_no_more_than_accurac
 
 
 def test_without_k_a_table_adds_the_clusters_that_it_never_reaches(table_of):
-    nodes, edges = tables_of(planted_graph(nodes=800, classes=4, fuzziness=0.05, homophily=0.9))
+    nodes, edges = planted_graph(nodes=800, classes=4, fuzziness=0.05, homophily=0.9).tables()
     partial = table_of(nodes.label.where(nodes.label.isin(["class 0", "class 1"]) & (nodes.index < 100)), nodes)
     result = gclr.cluster(nodes, edges, answers=partial, encoder="tfidf")
     assert {"class 0", "class 1"} < set(result.codebook.names)

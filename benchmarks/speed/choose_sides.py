@@ -11,7 +11,6 @@ from benchmarks.speed.questions import label_questions, shuffled, spec_of
 from benchmarks.speed.sides import Figures
 from gclr.llm.tokens import PromptEncoder
 from gclr.llm.transformers_backend import TransformersBackend
-from gclr.runtime.engine_pool import prompts_per_call
 from gclr.views.hardware import best_device
 
 _PEAK_SIDES = (1024, 2048, 4096)
@@ -19,7 +18,7 @@ _PEAK_SIDES = (1024, 2048, 4096)
 
 def both_sides(model: str | None, folder: str, repeats: int, nodes: int) -> Figures:
     spec, (graph, order) = spec_of(model, "transformers"), shuffled(folder)
-    backend, encoder, size = TransformersBackend(spec), PromptEncoder.of(spec), prompts_per_call(spec)
+    backend, encoder, size = TransformersBackend(spec), PromptEncoder.of(spec), spec.prompts_per_call
     plain: Any = backend.model
     multiplied = plain.base_model.num_parameters(exclude_embeddings=True)
     figures: Figures = {"ours": [], "plain": [], "peak": _peak(plain.dtype), "dtype": str(plain.dtype)}

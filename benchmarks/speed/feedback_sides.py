@@ -11,23 +11,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from benchmarks.loading import Loaded, sharded_views
 from benchmarks.speed.questions import CODEBOOK, shuffled, spec_of
 from benchmarks.speed.sides import Figures
+from gclr.asking.classes import classes_named
+from gclr.asking.questions import SCORES
 from gclr.codebook import Codebook, read_codebook
 from gclr.evidence.beliefs import Beliefs
 from gclr.io.caches import Store
-from gclr.io.graph import Graph
+from gclr.llm.backends import load_backend
 from gclr.llm.model import LanguageModel
 from gclr.llm.prompt import Document, Prompt, Templates
 from gclr.llm.requests import Reply, Request, Write
-from gclr.llm.spec import load_backend
 from gclr.methods.gclr import PROMPT_TEMPLATES
 from gclr.methods.gclr.diffusion_start import DiffusionStart
-from gclr.methods.gclr.questions import Questioner
+from gclr.methods.gclr.questions import ClusterQuestioner, offer
+from gclr.methods.gclr.replies import Interpreter
 from gclr.settings import ClusterSettings
-from gclr.views.features import Featuriser
-from gclr.views.views import build_views
 
 _REPLY_TOKENS = 160
 
@@ -37,7 +39,7 @@ def all_sides(model: str | None, folder: str, repeats: int, nodes: int, single_n
     spec, codebook, (graph, order) = spec_of(model, "vllm"), read_codebook(str(CODEBOOK)), shuffled(folder)
     settings = ClusterSettings(abstain=False)
     characters, beliefs = settings.characters_read(spec.on_gpu), _rough_classes(graph, codebook)
-    truth = np.array([codebook.names.index(str(label)) for label in graph.given_labels or ()])
+    truth = classes_named(graph.label_names, codebook)[graph.column("label", np.arange(len(graph)))]
 
     async def load() -> Any:
         return load_backend(spec)
@@ -52,12 +54,20 @@ def all_sides(model: str | None, folder: str, repeats: int, nodes: int, single_n
 
         def ours(asked: np.ndarray) -> np.ndarray:
             reader = LanguageModel(engine, asdict(spec), Store(Path(cache, "answers.sqlite")))
-            questioner = Questioner(graph, 1.0, reader, Templates(PROMPT_TEMPLATES), settings, characters, codebook, [])
-            return questioner.ask(asked, beliefs, round_number=1).labels
+            questioner, nodes = (
+                ClusterQuestioner(Templates(PROMPT_TEMPLATES), settings, characters, 1.0, codebook, []),
+                np.sort(asked),
+            )
+            offered = offer(settings, nodes, beliefs.of_rows(nodes), lambda: beliefs)
+            found = zip(nodes, offered, questioner(reader, graph.sharded, nodes, offered), strict=True)
+            scores = pa.Table.from_pylist(
+                [{"node": node, "offered": own} | said for node, own, said in found if said], SCORES
+            )
+            return Interpreter(settings).evidence(nodes, beliefs.of_rows(nodes), scores, 1).labels_of(asked)
 
         def papers_way(asked: np.ndarray) -> np.ndarray:
             """The title comes first and must be one of the list, so a reply that is cut off still counts."""
-            requests = [_request(text, codebook, characters) for text in graph.texts(asked)]
+            requests = [_request(text, codebook, characters) for text in graph.sharded.texts(asked)]
             texts = loop.run(_write_all(backend, requests, replies))
             return np.array([codebook.names.index(json.loads(re.findall(r'"[^"]*"', text)[1])) for text in texts])
 
@@ -81,9 +91,9 @@ def all_sides(model: str | None, folder: str, repeats: int, nodes: int, single_n
     return figures
 
 
-def _rough_classes(graph: Graph, codebook: Codebook) -> Beliefs:
+def _rough_classes(graph: Loaded, codebook: Codebook) -> Beliefs:
     """Calibration needs a rough grouping of the nodes. It is a start's, which has seen no label."""
-    views = build_views(graph.adjacency, Featuriser.fit(graph.text, None).features(graph.text, None))
+    views = sharded_views(graph).sample
     start = DiffusionStart.fit(views, len(codebook.classes), seed=0)
     return start.beliefs(views, start.weights)
 

@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 import torch
 from sklearn.metrics import normalized_mutual_info_score
 
+from benchmarks.loading import load_graph, sharded_views
 from benchmarks.speed.results import Comparison, Finding, column, qualities
 from benchmarks.speed.setting import Setting
 from benchmarks.speed.sides import Figures
 from gclr.clustering.gnn import GraphTensors
 from gclr.clustering.gnn.registry import network_class
-from gclr.io.graph import undirected
 from gclr.methods.gclr.diffusion_start import DiffusionStart
-from gclr.views.features import Features
 from gclr.views.hardware import sparse_device
-from gclr.views.views import build_views
+from gclr.views.neighbours import undirected
 
 _EPOCHS = 30
 
@@ -48,10 +48,12 @@ def epoch(setting: Setting) -> Iterator[Finding]:
 def our_start(arrays: str, seed: int) -> Figures:
     """With the weighing of the links, which NS4GC does not do."""
     features, links, classes = _read(arrays)
+    edges = pd.DataFrame(dict(zip(("src", "dst"), links.nonzero(), strict=True)))
+    graph = load_graph(pd.DataFrame({"text": "", "embedding": list(features)}), edges)
     started = time.perf_counter()
-    views = build_views(links, Features(features, {}, np.arange(len(features))))
+    views = sharded_views(graph).sample
     fitted = DiffusionStart.fit(views, classes.max() + 1, seed)
-    clusters = fitted.beliefs(views, fitted.weights).best
+    clusters = fitted.beliefs(views, fitted.weights).best[graph.nodes]
     return {"seconds": time.perf_counter() - started, "nmi": normalized_mutual_info_score(classes, clusters)}
 
 

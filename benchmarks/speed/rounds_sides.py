@@ -12,7 +12,7 @@ from gclr.llm.requests import Choose
 from gclr.llm.spec import ModelSpec
 from gclr.llm.tokens import PromptEncoder
 from gclr.runtime.engine_pool import EnginePool
-from gclr.runtime.part_stream import quieten_ray_data
+from gclr.runtime.executor import quieten_ray_data
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import ModelSettings
 

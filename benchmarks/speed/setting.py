@@ -13,11 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse as sp
 
-from benchmarks.harness import class_count
+from benchmarks.loading import load_graph
 from benchmarks.speed.sides import Figures, run_side, timed
 from gclr.io.progress import Progress
-from gclr.io.readers.graphs import load_graph
-from gclr.pipeline.engines import cache_folder
 from gclr.pipeline.workbench import Workbench
 from gclr.runtime.embedded import LOOPBACK_ENVIRONMENT
 from gclr.runtime.ray_cluster import WORKER_ENVIRONMENT, RayCluster
@@ -77,7 +75,7 @@ class Setting:
 @functools.cache
 def _prepare(source: str, scratch: Path) -> Prepared:
     graph, folder = (
-        load_graph(source, None, cache=cache_folder(None)),
+        load_graph(source),
         scratch / f"graph-{_prepare.cache_info().misses}",
     )
     with RayCluster() as ray_cluster, Workbench(graph, ray_cluster, scratch / "cache", Progress()) as bench:
@@ -86,7 +84,7 @@ def _prepare(source: str, scratch: Path) -> Prepared:
     ids, links = pa.array(graph.ids), sp.triu(graph.adjacency)
     nodes = pa.table({"id": ids, "text": graph.texts(), "label": graph.given_labels})
     embedding = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
-    prepared = Prepared(folder / "text", folder / "embedded", folder / "arrays.npz", class_count(graph))
+    prepared = Prepared(folder / "text", folder / "embedded", folder / "arrays.npz", len(graph.label_names))
     for place, table in ((prepared.text, nodes), (prepared.embedded, nodes.append_column("embedding", embedding))):
         place.mkdir(parents=True)
         pq.write_table(table, place / "nodes.parquet")

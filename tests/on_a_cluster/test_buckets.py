@@ -7,12 +7,12 @@ import pyarrow as pa
 import pytest
 
 import gclr
+from benchmarks.loading import load_graph
 from gclr.io.caches import open_store
-from gclr.io.readers.graphs import load_graph
 from gclr.io.storage import parquet_bytes, write_whole
-from gclr.settings.locations import locate
 from gclr.run import bucket_lock
 from gclr.run.folder import SUMMARY, RunFolder
+from gclr.settings.locations import locate
 from tests.helpers import TOPICS, topic_tables
 
 pytestmark = pytest.mark.cluster
@@ -24,7 +24,7 @@ def test_a_folder_of_parts_and_a_csv_give_the_same_graph(store):
     for number, part in enumerate((NODES[:25], NODES[25:])):
         write_whole(folder / f"nodes.parquet/part-{number}.parquet", parquet_bytes(pa.table(part.to_dict("list"))))
     write_whole(folder / "edges.csv", EDGES.to_csv(index=False).encode())
-    assert load_graph(f"{folder}/", cache=None).digest() == load_graph(NODES, EDGES, cache=None).digest()
+    assert load_graph(f"{folder}/").digest == load_graph(NODES, EDGES).digest
 
 
 def test_a_run_in_a_bucket_follows_a_folders_rules(store, engine):
