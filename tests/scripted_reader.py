@@ -56,13 +56,13 @@ class ScriptedPools(ScriptedEngine):
 
     def __init__(self):
         super().__init__(expects_the_documents_words, writes_from_what_it_sees)
-        self.by_model, self.releases = {}, 0
+        self.by_model, self.loads = {}, 0
 
     def pool(self, spec):
         pools = self
 
         class Pool:
-            loads, prompts_per_call = 0, 8
+            loads, prompts_per_call, is_loaded = 0, 8, False
 
             def __enter__(self):
                 return self
@@ -71,11 +71,12 @@ class ScriptedPools(ScriptedEngine):
                 pass
 
             def __call__(self, requests):
+                pools.loads, self.is_loaded = pools.loads + (not self.is_loaded), True
                 pools.by_model.setdefault(spec.name, []).extend(requests)
                 return pools(requests)
 
             def release(self):
-                pools.releases += spec.name in pools.by_model
+                self.is_loaded = False
 
         return Pool()
 

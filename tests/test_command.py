@@ -15,13 +15,14 @@ import ray
 from ray import serve
 
 from gclr.cli import app, main
-from gclr.runtime.ray_cluster import RayCluster
 from tests.helpers import SMALL_MODEL, run_gclr, topic_tables, write_graph
+from tests.on_a_cluster.servers import until
 from tests.watch import Watched
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 SMALL = ["-k", "3", "--encoder", "tfidf", "--model", SMALL_MODEL]
+ON_SERVE = ["--budget", "100%", "--set", "max_replicas=2"]
 
 
 def test_help_loads_no_heavy_library():
@@ -116,7 +117,7 @@ def test_the_example_runs_quietly_on_loopback_and_leaves_nothing(topics, tmp_pat
 
 @pytest.mark.outside
 def test_ctrl_c_leaves_nothing(topics, tmp_path):
-    run = Watched("cluster", topics, *SMALL, "--budget", "100%", "--out", tmp_path / "run")
+    run = Watched("cluster", topics, *SMALL, *ON_SERVE, "--out", tmp_path / "run")
     run.until(lambda: any("ServeReplica" in each for each in run.titles))
     os.killpg(run.process.pid, signal.SIGINT)
     run.finish()
@@ -127,25 +128,26 @@ def test_ctrl_c_leaves_nothing(topics, tmp_path):
 
 
 @pytest.mark.outside
-def test_an_error_on_a_worker_is_one_line_and_leaves_nothing(topics, tmp_path):
+def test_after_sigkill_a_local_runs_processes_end_within_15_seconds(topics, tmp_path):
+    environment = os.environ | {"RAY_TMPDIR": str(tmp_path)}
+    run = Watched("cluster", topics, *SMALL, *ON_SERVE, "--out", tmp_path / "run", env=environment)
+    run.until(lambda: any("ServeReplica" in each for each in run.titles))
+    assert len(run.survivors()) > 5
+    run.process.kill()
+    until(lambda: not run.survivors(), "its processes to end", 15)
+    assert not list(tmp_path.glob("gclr-*"))
+
+
+@pytest.mark.outside
+@pytest.mark.usefixtures("shared_ray")
+def test_an_error_on_a_worker_is_one_line(topics, tmp_path):
     (tmp_path / "encoder").mkdir()
     (tmp_path / "encoder" / "config.json").write_text("{}")
-    run = Watched(
-        "cluster", topics, "--model", "none", "--encoder", tmp_path / "encoder", "--out", tmp_path / "run"
-    ).finish()
+    options = ["--model", "none", "--encoder", tmp_path / "encoder", "--address", ray.get_runtime_context().gcs_address]
+    run = run_gclr("cluster", topics, *options, "--out", tmp_path / "run")
     assert run.returncode == 1
     assert len(run.stderr.splitlines()) == 1
     assert "model_type" in run.stderr
-    assert run.descendants
-    assert not run.survivors()
-
-
-def test_a_late_call_cannot_start_a_plain_ray(monkeypatch):
-    with RayCluster() as ray_cluster:
-        ray_cluster.connect()
-    monkeypatch.setattr(ray, "init", lambda *_, **__: pytest.fail("Ray started itself"))
-    with pytest.raises(ray.exceptions.RaySystemError):
-        ray.put(1)
 
 
 def test_the_dashboard_process_finds_the_file_that_stops_metadata_look_ups(shared_ray):

@@ -6,15 +6,16 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from gclr.asking.answer_table import read_answer_table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.loading import load_graph
 from gclr import GclrError
+from gclr.io.arrays import named
 from gclr.io.readers.labels import load_codebook
 from gclr.io.readers.reading import Reading
 from gclr.settings import InMemory
+from gclr.stages.answer_table import read_answer_table
 
 TEXTS = ["The café’s menu, at €5", "Müller said “no”", "plain words", 'a 27" screen']
 NODES = pd.DataFrame({"id": list("abcd"), "text": TEXTS, "label": ["x", "y", None, "x"]})
@@ -149,7 +150,9 @@ def test_a_word_for_missing_is_no_class_unless_the_codebook_has_it(load, notes, 
     assert f"{blank!r} (1 row of the nodes table) was taken as missing" in notes.pop()
     assert load(nodes, classes=["x", "y", blank]).given_labels[2] == blank
     assert "is a class of the codebook" in notes.pop()
-    assert read_answer_table(InMemory(nodes), list("abcd"), Reading()).labels == {0: "x", 1: "y", 3: "x"}
+    graph = load(nodes)
+    table = read_answer_table(graph.stages, InMemory(nodes), graph.sharded, graph.by_id, Reading())
+    assert named(table.labels.take(graph.nodes)["label"], table.names).to_pylist() == ["x", "y", None, "x"]
 
 
 def test_whole_numbers_as_pandas_writes_them(load, tmp_path):
@@ -160,7 +163,7 @@ def test_whole_numbers_as_pandas_writes_them(load, tmp_path):
         assert (graph.given_labels, graph.edge_counts.kept) == (["1", "2", None, "1"], 2)
     assert load(tmp_path, classes=["1", "1.0", "2"]).given_labels == ["1.0", "2", None, "1.0"]
     both = load(NODES.assign(id=["7", "7.0", "8", "9"]), pd.DataFrame({"src": ["7.0"], "dst": ["8"]}))
-    assert both.neighbours(2).tolist() == [1]
+    assert both.adjacency[[2]].indices.tolist() == [1]
 
 
 def test_rows_without_ids_are_numbered(load, notes, tmp_path):

@@ -66,7 +66,7 @@ def test_a_full_budget_asks_about_every_node_with_text_and_no_label(label, engin
 
 
 def test_given_labels_are_kept_and_trained_on(label):
-    given = NODES.label.map(CODES).where(NODES.index % 5 == 0)
+    given = NODES.label.map(CODES).where(NODES.index % 4 == 0)
     given[1] = "osprey"  # wrong, and in another case
     table = label(NODES.assign(label=given), classes=CODES.values(), model="none").assignments
     assert table.source.eq("given").equals(given.notna())

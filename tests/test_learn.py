@@ -161,7 +161,7 @@ def test_the_users_words_and_models_reach_their_roles(engine, tmp_path):
     learn(model="small", optimizer_model="large", steps=1, batch_size=2, **chosen)
     assert set(map(role_of, engine.by_model["large"])) == {"optimizer", "summarizer"}
     assert set(map(role_of, engine.by_model["small"])) == {"enhancer", "reasoner", "predictor"}
-    assert engine.releases == 0
+    assert engine.loads == 2
     assert all("My {{ worked }} example" in whole_text(request) for request in engine.of("reasoner"))
     assert all(request.prompt.reply_opening.startswith("Going by") for request in engine.of("predictor"))
     assert 2 <= len(engine.of("optimizer")) <= 4

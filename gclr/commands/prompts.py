@@ -10,7 +10,7 @@ from gclr.llm.requests import Choose
 from gclr.llm.spec import ModelSpec
 from gclr.llm.tokens import PromptEncoder
 from gclr.llm.transcript import TRANSCRIPT, read_transcript
-from gclr.run.summary import read_summary
+from gclr.run.stored_run import read_summary
 from gclr.settings.locations import locate
 
 

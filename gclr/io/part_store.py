@@ -1,4 +1,4 @@
-"""A cache as a folder of Parquet parts that never change, so that any number of machines can add to it without locks."""
+"""A cache as a folder of Parquet parts that never change, so that many machines can add to it without locks."""
 
 import uuid
 from collections.abc import Iterable, Mapping

@@ -173,7 +173,7 @@ class BaseRun(Generic[Settings]):
         errors = (each.last_error for each in (asker, *self.models) if each and each.last_error)
         llm = {"model": self.model_spec and asdict(self.model_spec), **asking, **asdict(self.usage)}
         llm |= {"skipped": len(skipped) + len(others), "last_error": next(errors, None)}
-        llm |= {"skipped_ids": [*self.graph.ids(skipped[:_NAMED_SKIPS]), *others][:_NAMED_SKIPS]}
+        llm |= {"skipped_ids": [*self._in_input_order(skipped[:_NAMED_SKIPS]), *others][:_NAMED_SKIPS]}
         return Summary.model_validate(
             {
                 "format_version": FORMAT_VERSION,
@@ -191,6 +191,11 @@ class BaseRun(Generic[Settings]):
                 **own,
             }
         )
+
+    def _in_input_order(self, nodes: np.ndarray) -> list[str]:
+        shards = self.graph.nodes
+        rows = self.bench.stages.gather(lambda some: shards.take(some, "id", "row"), nodes, shards.sharding)
+        return rows.sort_by("row")["id"].to_pylist()
 
 
 def asking_counts(asked: Evidence, rounds: Rounds) -> dict[str, int]:

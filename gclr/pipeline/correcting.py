@@ -18,7 +18,7 @@ from gclr.report.page import run_page
 from gclr.run.edits import EditedRun
 from gclr.run.folder import ASSIGNMENTS, CODEBOOK, HISTORY, REPORT, SUMMARY, Content, RunFolder, json_bytes
 from gclr.run.result import Result, Run, folder_of, home_of, id_dtype_of
-from gclr.run.summary import read_summary
+from gclr.run.stored_run import read_summary
 from gclr.stages.count import to_show
 from gclr.stages.views import SAMPLE_NODES
 from gclr.views.partitions import links_between

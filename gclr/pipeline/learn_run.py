@@ -135,7 +135,7 @@ class LearnRun(BaseRun[LearnSettings]):
 
     @property
     def decider(self) -> str:
-        """A tie goes to the graph model: the codebook was chosen on the validation nodes, which flatters the predictor."""
+        """A tie goes to the graph model: the validation nodes chose the codebook, which flatters the predictor."""
         if self.settings.decide != "auto":
             return self.settings.decide
         return "llm" if (self.validation_accuracy["llm"] or 0) > (self.validation_accuracy["graph"] or 0) else "graph"

@@ -59,7 +59,7 @@ class Trainer:
     def weights(
         self, function: Callable[..., Weights], jobs: Sequence[Job], all_settings: Sequence[ClusterSettings]
     ) -> list[Outcome[Weights]]:
-        """Of `function(*job)` for each job, through the cache. A user's network is not cached: its code could change unseen."""
+        """Of `function(*job)` for each job. They are cached, but for a user's network, whose code could change."""
         if _own_methods(all_settings):
             return self._train(function, jobs, all_settings)
         distinct = {id(argument): argument for job in jobs for argument in job}

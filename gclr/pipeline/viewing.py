@@ -130,7 +130,7 @@ class Viewing:
                 spec = self.encoder_spec(settings)
                 stages = self._stages.within(f"features-{content_key(spec or key)[:16]}")
                 if spec is None:
-                    vectors = None if key else self._graph.nodes
+                    vectors = self._graph.nodes if key is None and self._graph.embedding_width else None
                     made = make_features(stages, self._graph, vectors, with_words=vectors is None)
                 else:
                     vectors = self.encode(stages, spec, settings, also_encode)

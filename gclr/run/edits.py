@@ -54,7 +54,7 @@ class EditedRun(StoredRun):
         )
         if set(old) != set(new) and not is_in_order:
             raise GclrError(
-                f"You added, removed or moved classes in {self.folder / CODEBOOK}, so it no longer fits the run's labels. "
+                f"You added, removed or moved classes in {self.folder / CODEBOOK}, so it no longer fits the labels. "
                 "Move it out of the folder and try again, or label with it: gclr label GRAPH --codebook FILE"
             )
         concepts = edited.classes if is_in_order else [edited.classes[new.index(name)] for name in old]

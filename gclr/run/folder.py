@@ -144,7 +144,7 @@ class RunFolder:
             progress.note(f"Left as you edited it: {', '.join(kept)}.")
 
     def begin_node_folder(self, key: str) -> Location:
-        """For the shards of a large run, which workers write in place. It is no part of a run until that is finished."""
+        """For the shards of a large run, which workers write in place. It counts once the run is finished."""
         manifest, name = self._manifest(), f"nodes-{key[:8]}"
         self._save_manifest(manifest | {"node_folders": sorted({*manifest.get("node_folders", ()), name})})
         return self.path / name

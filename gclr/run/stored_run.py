@@ -4,6 +4,7 @@ A *row* is a place in assignments.parquet, which has the input's order; a *node*
 format 2 they are the same.
 """
 
+import json
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -18,12 +19,32 @@ from gclr.io.parquet_rows import ParquetRows
 from gclr.io.readers.columns import rows_of
 from gclr.io.scratch import MachineFiles
 from gclr.io.shards import Sharding
-from gclr.run.folder import ASSIGNMENTS, TRACE
+from gclr.run.folder import ASSIGNMENTS, FORMAT_VERSION, SUMMARY, TRACE, RunFolder
 from gclr.run.result import Run, folder_of
 from gclr.run.saved_model import Space, read_space
-from gclr.run.summary import read_summary
+from gclr.run.summary import Summary
+from gclr.settings.locations import Location
 
 _ASSIGNED = ("id", "label", "confidence", "source", "llm_label")
+
+
+def read_summary(folder: Location) -> Summary:
+    """Of a finished run that labelled nodes."""
+    if not (folder / SUMMARY).exists() and RunFolder(folder, "", (), False).has_staged_files:
+        with RunFolder.existing(folder, ()).claimed():  # which puts them in place
+            pass
+    try:
+        fields = json.loads((folder / SUMMARY).read_bytes())
+        if fields["format_version"] > FORMAT_VERSION:
+            raise GclrError(f"{folder} was written by a newer gclr. Upgrade to open it.")
+        if fields["command"] == "sweep":
+            raise GclrError(
+                f"{folder} holds a sweep, which keeps scores but no labels. "
+                f"Run its winner first: gclr {fields['of']} GRAPH --config {folder / 'best.yaml'}"
+            )
+        return Summary.model_validate(fields)
+    except (OSError, ValueError, LookupError, TypeError):
+        raise GclrError(f"{folder} holds no finished gclr run.") from None
 
 
 class StoredRun:

@@ -1,6 +1,5 @@
 """summary.json of `cluster`, `label` and `learn`. A field that an older format lacks has a default."""
 
-import json
 import platform
 from importlib import metadata
 from typing import Any, Literal
@@ -8,9 +7,6 @@ from typing import Any, Literal
 import pydantic
 
 from gclr.codebook import Codebook, Concept
-from gclr.errors import GclrError
-from gclr.run.folder import FORMAT_VERSION, SUMMARY, RunFolder
-from gclr.settings.locations import Location
 
 _PACKAGES = ("gclr", "ray", "torch", "torch-geometric", "transformers", "sentence-transformers", "scikit-learn", "vllm")
 
@@ -142,25 +138,6 @@ class Summary(_Part):
             for number in (own, *each.absorbed)
         }
         return [places[number] for number in range(len(places))]
-
-
-def read_summary(folder: Location) -> Summary:
-    """Of a finished run that labelled nodes."""
-    if not (folder / SUMMARY).exists() and RunFolder(folder, "", (), False).has_staged_files:
-        with RunFolder.existing(folder, ()).claimed():  # which puts them in place
-            pass
-    try:
-        fields = json.loads((folder / SUMMARY).read_bytes())
-        if fields["format_version"] > FORMAT_VERSION:
-            raise GclrError(f"{folder} was written by a newer gclr. Upgrade to open it.")
-        if fields["command"] == "sweep":
-            raise GclrError(
-                f"{folder} holds a sweep, which keeps scores but no labels. "
-                f"Run its winner first: gclr {fields['of']} GRAPH --config {folder / 'best.yaml'}"
-            )
-        return Summary.model_validate(fields)
-    except (OSError, ValueError, LookupError, TypeError):
-        raise GclrError(f"{folder} holds no finished gclr run.") from None
 
 
 def versions() -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A stage's tasks on Ray Data, which schedules them, holds back the waiting ones, and repeats those of a lost worker."""
+"""A stage's tasks on Ray Data, which schedules them, holds back the waiting ones, and repeats lost ones."""
 
 import logging
 import math

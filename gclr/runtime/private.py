@@ -1,4 +1,4 @@
-"""All that gclr uses of Ray beyond its public API. tests/test_ray_internals.py shows when an upgrade breaks any of it."""
+"""All that gclr uses of Ray beyond its public API. tests/test_ray_internals.py shows when an upgrade breaks it."""
 
 import json
 import sys

@@ -88,7 +88,7 @@ class RayCluster:
         return int(ray.available_resources().get(resource, 0))
 
     def all_nodes_see(self, place: Location) -> bool:
-        """A bucket, or a folder or file that is mounted on the other nodes too. Nodes that come later are taken alike."""
+        """A bucket, or a folder or file that is mounted on the other nodes too. Later nodes are taken to be alike."""
         from gclr.runtime.placement import on_every_node, other_nodes
 
         if not isinstance(place, Path):

@@ -1,4 +1,4 @@
-"""Ends an embedded Ray once its driver is gone, however that ended. It runs as a script, and imports nothing of gclr."""
+"""Ends an embedded Ray once its driver is gone, however that ended. A script, which imports nothing of gclr."""
 
 import os
 import select

@@ -1,4 +1,4 @@
-"""Answers from a table, people's or an earlier model's, consulted in place of the LLM. They are joined to the shards."""
+"""Answers from a table, people's or an earlier model's, joined to the shards and consulted in place of the LLM."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence

@@ -122,7 +122,7 @@ class Stages:
         return in_order(list(zip(tables, groups, strict=True)))
 
     def once(self, name: str, kind: type[Value], fit: Callable[[], Value]) -> Value:
-        """For what later stages build on. Fitted again on other hardware, it might not suit the shards that are done."""
+        """For what later stages build on. Fitted again on other hardware, it might not suit the finished shards."""
         file = self.folder / f"{name}.safetensors"
         if str(file) not in self._finished:
             with suppress(FileNotFoundError, safetensors.SafetensorError):

@@ -1,4 +1,4 @@
-"""A real S3 server and a real autoscaling Ray, on loopback. Ray's worker nodes are processes with logical GPUs."""
+"""A real S3 server and real Ray clusters, on loopback. Ray's worker nodes are processes with logical GPUs."""
 
 import contextlib
 import json
@@ -68,7 +68,7 @@ def s3_server(folder):
             end([server])
 
 
-class AutoscalingRay:
+class LocalRay:
     def __init__(self, scratch, extra_environment):
         self.scratch, self._token = scratch, secrets.token_hex(32)
         self._port, self._dashboard_port, self._agent_port, self._client_port = free_ports(4)
@@ -87,7 +87,16 @@ class AutoscalingRay:
             MARK: str(scratch),
         }
 
-    def start(self):
+    def start_nodes(self, count):
+        """With one CPU each, and a temporary folder of its own."""
+        for node in range(count):
+            (own := self.scratch / str(node)).mkdir()
+            options = {"address": self.address} if node else {"port": self._port, "include-dashboard": False}
+            options |= {"num-cpus": 1, "object-store-memory": 100_000_000, "dashboard-agent-listen-port": 0}
+            options |= {"min-worker-port": 0, "max-worker-port": 0}
+            self._start(options, self.environment | {"TMPDIR": str(own)}, own, is_head=not node)
+
+    def start_autoscaling(self):
         (self.scratch / "autoscaling.yaml").write_text(yaml.safe_dump(self._config()))
         options = {"port": self._port, "dashboard-host": "127.0.0.1", "dashboard-port": self._dashboard_port}
         options |= {"dashboard-agent-listen-port": self._agent_port, "ray-client-server-port": self._client_port}
@@ -99,9 +108,17 @@ class AutoscalingRay:
             "RAY_CLOUD_INSTANCE_ID": HEAD_ID,
             "RAY_OVERRIDE_NODE_ID_FOR_TESTING": HEAD_ID,
         }
-        command = [BIN / "ray", "start", "--head", *(f"--{name}={value}" for name, value in options.items())]
+        self._start(options, environment, self.scratch, is_head=True)
+
+    def _start(self, options, environment, folder, is_head):
+        command = [
+            BIN / "ray",
+            "start",
+            *["--head"] * is_head,
+            *(f"--{name}={value}" for name, value in options.items()),
+        ]
         with (self.scratch / "start.log").open("w+") as log:
-            started = subprocess.run(command, env=environment, cwd=self.scratch, stdout=log, stderr=log)
+            started = subprocess.run(command, env=environment, cwd=folder, stdout=log, stderr=log)
         assert started.returncode == 0, (self.scratch / "start.log").read_text()
 
     def processes(self):
@@ -162,11 +179,12 @@ class AutoscalingRay:
 
 
 @contextlib.contextmanager
-def autoscaling_ray(extra_environment):
+def local_ray(extra_environment, node_count=None):
+    """Without a count, it autoscales."""
     with tempfile.TemporaryDirectory(prefix="gclr-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
-        ray_cluster = AutoscalingRay(Path(scratch), extra_environment)
+        ray_cluster = LocalRay(Path(scratch), extra_environment)
         try:
-            ray_cluster.start()
+            ray_cluster.start_nodes(node_count) if node_count else ray_cluster.start_autoscaling()
             yield ray_cluster
         finally:
             for _ in range(2):  # the autoscaler may have been starting a node

@@ -49,10 +49,11 @@ def test_a_run_in_a_bucket_follows_a_folders_rules(store, engine):
 
 def test_two_jobs_add_to_one_cache(store):
     one, other = open_store(store, "answers"), open_store(store, "answers")
-    one.put({"a": b"1"})
-    pickle.loads(pickle.dumps(other)).put({"b": b"\0\xff"})
-    assert other.get(["b"]) == {"b": b"\0\xff"}
-    assert open_store(store, "answers").get(["a", "b", "c"]) == {"a": b"1", "b": b"\0\xff"}
+    one.put({"a" * 64: b"1"})
+    pickle.loads(pickle.dumps(other)).put({"b" * 64: b"\0\xff"})
+    other.refresh()
+    assert other.get(["b" * 64]) == {"b" * 64: b"\0\xff"}
+    assert open_store(store, "answers").get([each * 64 for each in "abc"]) == {"a" * 64: b"1", "b" * 64: b"\0\xff"}
 
 
 def test_a_live_run_keeps_others_out_and_a_dead_one_does_not(store, monkeypatch):

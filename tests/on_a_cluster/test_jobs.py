@@ -16,7 +16,7 @@ import pytest
 
 from gclr.io.storage import files_in, parquet_bytes, read_parquet, write_whole
 from tests.helpers import SMALL_MODEL, TOPICS, topic_tables
-from tests.on_a_cluster.servers import autoscaling_ray, end, until
+from tests.on_a_cluster.servers import end, local_ray, until
 
 pytestmark = pytest.mark.cluster
 ROOT = Path(__file__).parents[2]
@@ -27,7 +27,7 @@ IN_FLIGHT = 4 * 64  # prompts, for each engine
 
 @pytest.fixture(scope="module")
 def ray_cluster(s3_environment):
-    with autoscaling_ray(s3_environment) as started:
+    with local_ray(s3_environment) as started:
         yield started
 
 

@@ -75,22 +75,28 @@ class Piece:
                 for name in self.partitions.keys() - set(batch.column_names):
                     value = None if self.partitions[name] == _NO_PARTITION else unquote(self.partitions[name])
                     batch = batch.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(batch)))
-                yield batch
-
-    @property
-    def _batch_rows(self) -> int:
-        return max(1, _BATCH_BYTES * (self.rows or 0) // max(self.byte_count, 1))
+                yield from _in_slices(batch)
 
     def _batches(self, columns: Sequence[Column], reading: Reading) -> Iterator[pa.Table]:
         if self.is_in_memory:
-            yield from (self.source.slice(at, self._batch_rows) for at in range(0, self.rows or 1, self._batch_rows))
+            yield self.source
         elif self.first_file is not self.source:
             yield from _of_documents(self.source, self.members, reading)
         elif format_of(self.source) == ".parquet":
-            yield from _of_parquet(self.source, self.members, min(self._batch_rows, _PIECE_ROWS))
+            yield from _of_parquet(self.source, self.members, min(_batch_rows(self.rows or 0, self.byte_count), _PIECE_ROWS))
         else:
             with local_copy(self.source) as file:
                 yield from _of_text(file, columns, reading)
+
+
+def _batch_rows(rows: int, byte_count: int) -> int:
+    return max(1, _BATCH_BYTES * rows // max(byte_count, 1))
+
+
+def _in_slices(table: pa.Table) -> Iterator[pa.Table]:
+    """A file's size says little of a column whose values repeat."""
+    rows = _batch_rows(len(table), table.nbytes)
+    return (table.slice(first, rows) for first in range(0, len(table) or 1, rows))
 
 
 def pieces_of(source: Any, what: str, reading: Reading) -> list[Piece]:

@@ -14,6 +14,7 @@ from gclr.views.views import GraphViews
 
 _PSEUDO_LABELS, _MOST_ANSWERS = 4000, 20_000  # each member draws its own
 _MIN_SLIPS = 0.05
+_HOLD = 0.1
 
 
 def fine_tune(views: GraphViews, lesson: Lesson, member: Member) -> Weights:
@@ -32,6 +33,7 @@ def fine_tune(views: GraphViews, lesson: Lesson, member: Member) -> Weights:
     if lesson.loss != "cross_entropy":
         groups += list(_pairs(answers, meant, before, random).T)
     pseudo_labels, meant_mask = tensor(clusters[pseudo_labelled]), tensor(meant)
+    held = tensor(clusters[np.concatenate(groups)[len(pseudo_labelled) + len(answers) :]])
 
     def value(logits: torch.Tensor) -> torch.Tensor:
         pseudo, asked, *pair = logits.split([len(group) for group in groups])
@@ -39,6 +41,8 @@ def fine_tune(views: GraphViews, lesson: Lesson, member: Member) -> Weights:
             on_answers = losses.noisy_cross_entropy(asked, meant_mask, max(lesson.slips, _MIN_SLIPS))
         else:
             on_answers = {"triplet": losses.triplet, "infonce": losses.info_nce}[lesson.loss](asked, *pair)
+            # Pairs say only who belongs together. Unless their samples are held in place, small clusters empty.
+            on_answers = on_answers + _HOLD * functional.cross_entropy(torch.cat(pair), held)
         return member.alpha * on_answers + member.beta * functional.cross_entropy(pseudo, pseudo_labels)
 
     objective = Objective(np.concatenate(groups), value, len(answers))

@@ -18,8 +18,6 @@ def triplet(anchors: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
 
 
 def info_nce(anchors: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
-    """The samples stand still. If they moved too, nothing would hold a cluster to its number."""
-    positives, negatives = positives.detach(), negatives.detach()
     scores = torch.stack([_similarity(anchors, positives), _similarity(anchors, negatives)], dim=1) / _TEMPERATURE
     return -scores.log_softmax(1)[:, 0].mean()
 
