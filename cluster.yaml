@@ -23,7 +23,7 @@ docker:
 
 head_node_type: head
 available_node_types:
-  head:  # runs the drivers, which hold the graph; never a spot machine
+  head:  # runs the drivers; never a spot machine
     resources: {CPU: 16}
     node_config:
       <<: &machine
@@ -31,6 +31,7 @@ available_node_types:
         SecurityGroupIds: [YOUR_SECURITY_GROUP]
         BlockDeviceMappings:
           - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 300, VolumeType: gp3, Encrypted: true}}
+        IamInstanceProfile: {Name: YOUR_WORKER_PROFILE}
       InstanceType: r7i.4xlarge
       IamInstanceProfile: {Name: YOUR_HEAD_PROFILE}
   one_gpu:  # 48 GB
@@ -49,7 +50,7 @@ available_node_types:
       <<: *machine
       InstanceType: g6e.12xlarge
       InstanceMarketOptions: {MarketType: spot}
-  cpu:  # so that a large sweep starts no GPU machine for its trials
+  cpu:  # so that a large graph's stages, or a sweep's trials, start no GPU machine
     min_workers: 0
     max_workers: 2
     resources: {CPU: 32}

@@ -42,6 +42,7 @@ spec:
         rayStartParams: {disable-usage-stats: "true"}
         template:
           spec:
+            serviceAccountName: YOUR_WORKER_ACCOUNT
             restartPolicy: Never
             tolerations: &gpu-nodes  # add your cloud's spot taint here
               - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
@@ -58,6 +59,7 @@ spec:
         rayStartParams: {disable-usage-stats: "true"}
         template:
           spec:
+            serviceAccountName: YOUR_WORKER_ACCOUNT
             restartPolicy: Never
             tolerations: *gpu-nodes
             containers:

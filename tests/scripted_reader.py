@@ -56,7 +56,7 @@ class ScriptedPools(ScriptedEngine):
 
     def __init__(self):
         super().__init__(expects_the_documents_words, writes_from_what_it_sees)
-        self.by_model, self.loads = {}, 0
+        self.by_model, self.loads, self.releases = {}, 0, 0
 
     def pool(self, spec):
         pools = self
@@ -76,7 +76,7 @@ class ScriptedPools(ScriptedEngine):
                 return pools(requests)
 
             def release(self):
-                self.is_loaded = False
+                pools.releases, self.is_loaded = pools.releases + self.is_loaded, False
 
         return Pool()
 

@@ -58,7 +58,10 @@ def test_it_is_closed_and_silent(config):
         assert "GCLR_CACHE=s3://" in commands[f"{node}_setup_commands"]
     # Without these, Ray opens SSH to everyone and gives the head full rights.
     assert all(each["node_config"]["SecurityGroupIds"] for each in config["available_node_types"].values())
-    assert "IamInstanceProfile" in config["available_node_types"][config["head_node_type"]]["node_config"]
+    roles = {
+        name: each["node_config"]["IamInstanceProfile"]["Name"] for name, each in config["available_node_types"].items()
+    }
+    assert roles.pop(config["head_node_type"]) not in roles.values()
 
 
 @pytest.mark.parametrize(

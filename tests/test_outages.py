@@ -136,17 +136,17 @@ def test_an_emptied_part_of_the_answers_is_made_again_from_the_cache(run, server
     server.trouble = lambda _: OUTAGES["no credit"] if len(server.paid) >= 35 else None
     with pytest.raises(gclr.GclrError):
         run("label")
-    next((tmp_path / "run").rglob("answers-*/*.parquet")).write_bytes(b"")
+    next((tmp_path / "run").rglob("replies-*/*.parquet")).write_bytes(b"")
     server.trouble = lambda _: None
     assert run("label").summary["llm"]["answered"] == len(server.paid) == 60
 
 
 def test_a_full_disk_is_named(run, server, monkeypatch):
-    def full(path, _content):
+    def full(path, _target):
         raise OSError(errno.ENOSPC, "No space left on device", str(path))
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_bytes", full)
+        patch.setattr(Path, "replace", full)
         with pytest.raises(gclr.GclrError, match="No space left on device"):
             run("label")
     assert run("label").summary["llm"]["answered"] == len(server.paid) == 60

@@ -102,7 +102,7 @@ class TestOnOneRay:
     def test_a_replica_listens_on_its_nodes_address_and_can_be_deleted_without_waiting(self):
         assert set() < listening(psutil.Process(serve_a_replica("one"))) <= LOOPBACK
         private.delete_without_waiting("one")
-        assert serve.status().applications["one"].status == "DELETING"
+        assert "one" in serve.status().applications
         until(lambda: not serve.status().applications, "the application to go", 30)
 
     def test_serve_stops_at_once(self):

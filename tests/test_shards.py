@@ -14,6 +14,7 @@ from benchmarks.generated import planted_graph
 from gclr.io.scratch import ScratchFolder
 from gclr.stages import runner
 from tests.helpers import described, write_graph
+from tests.scripted_reader import last_line
 
 NODES, EDGES = planted_graph(nodes=1400, classes=4, words=12, seed=3).tables()
 NODES.loc[[5, 700, 1300], "text"] = NODES.text[4]
@@ -57,7 +58,7 @@ def test_other_rows_files_and_shards_give_the_very_same(whole, command, tmp_path
             table.iloc[rows].to_parquet(tmp_path / "graph" / name / f"part-{number}.parquet", index=False)
     result = run(command, tmp_path / "graph", shard_nodes=512, out=tmp_path / "run")
 
-    assert result.summary["stages"]["predict"]["tasks"] == 3
+    assert result.summary["stages"]["label every node"]["tasks"] == 3
     assert result.assignments.id.tolist() == nodes.id.tolist()
     assert_same(result.assignments, whole[0][command].assignments)
     assert result.codebook == whole[0][command].codebook
@@ -70,6 +71,7 @@ def test_a_model_gets_the_same_questions_from_any_shards(engine, tmp_path):
         gclr.label(nodes, EDGES, codebook=described(4), encoder="tfidf", budget=40, hide_labels=True, **chosen)
         return [request.prompt for request in engine.requests]
 
+    engine.choose = lambda request: [9 ** last_line(request, "Document: ").count(f"class{at}") for at in range(4)]
     first = questions(NODES)
     assert len(first) == 40
     assert questions(NODES[::-1], shard_nodes=512, cache=tmp_path / "other") == first
@@ -102,7 +104,7 @@ def test_a_job_that_is_killed_in_every_task_does_none_twice(whole, files, tmp_pa
 
 
 def test_a_killed_jobs_shards_do_not_serve_changed_input(files, tmp_path, monkeypatch):
-    def killed(*_):
+    def killed(*_, **__):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

@@ -83,7 +83,9 @@ class Piece:
         elif self.first_file is not self.source:
             yield from _of_documents(self.source, self.members, reading)
         elif format_of(self.source) == ".parquet":
-            yield from _of_parquet(self.source, self.members, min(_batch_rows(self.rows or 0, self.byte_count), _PIECE_ROWS))
+            yield from _of_parquet(
+                self.source, self.members, min(_batch_rows(self.rows or 0, self.byte_count), _PIECE_ROWS)
+            )
         else:
             with local_copy(self.source) as file:
                 yield from _of_text(file, columns, reading)
