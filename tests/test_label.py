@@ -11,6 +11,7 @@ import yaml
 import gclr
 from benchmarks.generated import planted_graph
 from gclr.llm.transcript import read_transcript
+from gclr.methods.vgrl import PROMPT_TEMPLATES
 from tests.helpers import TOPICS, described, topic_tables
 from tests.scripted_reader import expects_the_documents_words, interrupt_after, last_line, whole_text
 
@@ -229,3 +230,14 @@ def test_answers_that_are_too_few_to_judge_stand(label, engine, rows):
     engine.choose, nodes = knows_the_codes, NODES.iloc[rows]
     table = label(nodes.drop(columns="label"), None, CODES.values(), budget="100%").assignments
     assert table.label.tolist() == nodes.label.map(CODES).tolist()
+
+
+@pytest.mark.parametrize("chosen", [{"context": "node"}, {"context": "excerpts"}, {"reasoning": "zero_shot"}])
+def test_a_copy_of_our_template_gives_the_same_questions(label, engine, tmp_path, chosen):
+    nodes = NODES.assign(text=NODES.text * (1 + NODES.index % 3 * 4), label=NODES.label.where(NODES.index % 7 == 0))
+    (tmp_path / "mine").mkdir()
+    shutil.copy(PROMPT_TEMPLATES / "predict.jinja", tmp_path / "mine")
+    label(nodes, EDGES[::2], budget="100%", **chosen)
+    ours, engine.requests = engine.requests, []
+    label(nodes, EDGES[::2], budget="100%", templates=tmp_path / "mine", cache=tmp_path / "other", **chosen)
+    assert engine.requests == ours != []

@@ -14,7 +14,8 @@ from tests.helpers import described
 
 
 def test_a_row_gets_the_same_views_alone_as_in_its_graph():
-    views, nodes = sharded_views(load_graph(*planted_graph(nodes=600, classes=4).tables())), np.array([300, 5, 77])
+    graph = load_graph(*planted_graph(nodes=600, classes=4).tables())
+    views, nodes = sharded_views(graph), np.array([300, 5, 77])
     alone = views.shards.take(nodes).rows()
     for name, view in views.sample.rows().items():
         np.testing.assert_allclose(alone[name], view[nodes], atol=1e-5)

@@ -1,6 +1,6 @@
 """Prompts keep instructions and documents apart, so that only documents are ever cut."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ from gclr.errors import GclrError, first_line
 
 _SEPARATOR = "\0"
 _DOCUMENT, _REPLY = "D", "R"
+_BLANK = "\n\1blank\1\n"  # no text that is put on one line can hold it
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,17 @@ class Prompt:
     def message(self) -> str:
         return "".join(part.text if isinstance(part, Document) else part for part in self.parts)
 
+    def filled(self, documents: Sequence[Document | None]) -> "Prompt":
+        """With these in the place of `BLANKS`."""
+        pieces = self.reply_opening.split(_BLANK)
+        pieces[1::2] = [each.text for at in pieces[1::2] if (each := documents[int(at)])]
+        own = {blank.text: each for blank, each in zip(BLANKS, documents, strict=False) if each}
+        parts = [part if isinstance(part, str) else own.get(part.text, part) for part in self.parts]
+        return Prompt(tuple(parts), "".join(pieces))
+
+
+BLANKS = tuple(Document(f"{_BLANK}{at}{_BLANK}") for at in range(4))
+
 
 class _ReplyMark:
     def __str__(self) -> str:
@@ -68,6 +80,10 @@ class Templates:
 
     def __reduce__(self) -> tuple[type, tuple[Path, ...]]:
         return Templates, self._folders
+
+    def is_replaced(self, name: str) -> bool:
+        """By a user's own."""
+        return any((folder / f"{name}.jinja").exists() for folder in self._folders[:-1])
 
     def check(self, name: str) -> None:
         with _blaming(name):

@@ -75,9 +75,9 @@ class RayData:
     def clean_up(self, machine: MachineFiles) -> None:
         """On every node. What a lost one keeps, the next job there removes."""
         if self._was_used and self._ray_cluster.attached:
-            from gclr.runtime.placement import on_every_node
+            from gclr.runtime.placement import all_nodes, on_nodes
 
-            on_every_node(machine.remove, _CLEANING_SECONDS)
+            on_nodes(all_nodes(), machine.remove, _CLEANING_SECONDS)
 
     def _is_bound(self, needs: Needs) -> bool:
         """To the driver's node."""

@@ -86,14 +86,18 @@ def drivers_node_resource() -> dict[str, float]:
     return {next(name for name in drivers_resources() if name.startswith("node:") and "internal" not in name): 0.001}
 
 
-def other_nodes() -> frozenset[str]:
-    return frozenset(node["NodeID"] for node in ray.nodes() if node["Alive"]) - set(beside_the_driver().values())
+def all_nodes() -> set[str]:
+    return {node["NodeID"] for node in ray.nodes() if node["Alive"]}
 
 
-def on_every_node(function: Callable[[], Any], seconds: float) -> list[Any]:
-    """Beside the driver's. Nodes that are lost meanwhile, or too slow, give no result."""
+def other_nodes() -> set[str]:
+    return all_nodes() - set(beside_the_driver().values())
+
+
+def on_nodes(nodes: set[str], function: Callable[[], Any], seconds: float) -> list[Any]:
+    """Nodes that are lost meanwhile, or too slow, give no result."""
     task = ray.remote(num_cpus=0, max_retries=0)(lambda: function())
-    calls = [task.options(label_selector={"ray.io/node-id": node}).remote() for node in other_nodes()]
+    calls = [task.options(label_selector={"ray.io/node-id": node}).remote() for node in nodes]
     done, late = ray.wait(calls, num_returns=len(calls), timeout=seconds) if calls else ([], [])
     for call in late:
         ray.cancel(call)

@@ -89,7 +89,7 @@ class RayCluster:
 
     def all_nodes_see(self, place: Location) -> bool:
         """A bucket, or a folder or file that is mounted on the other nodes too. Later nodes are taken to be alike."""
-        from gclr.runtime.placement import on_every_node, other_nodes
+        from gclr.runtime.placement import on_nodes, other_nodes
 
         if not isinstance(place, Path):
             return True
@@ -99,7 +99,7 @@ class RayCluster:
                     place.mkdir(parents=True, exist_ok=True)
                     file = Path(stack.enter_context(tempfile.NamedTemporaryFile(dir=place, prefix=".")).name)
                 size = file.stat().st_size
-                seen = on_every_node(lambda: file.is_file() and file.stat().st_size == size, _LOOKING_SECONDS)
+                seen = on_nodes(other_nodes(), lambda: file.is_file() and file.stat().st_size == size, _LOOKING_SECONDS)
             self._shared[place] = bool(seen) and all(seen)
         return self._shared.get(place, False)
 

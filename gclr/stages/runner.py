@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -24,6 +24,7 @@ from gclr.io.storage import files_in, remove_folder, write_whole
 from gclr.io.tensors import as_tensors, from_tensors, tensor_bytes
 from gclr.settings.locations import Location
 from gclr.stages.executor import LARGE_NODES, Executor, Needs, in_a_loop
+from gclr.views.hardware import one_thread
 
 WORKER = "GCLR_WORKER"  # an executor names its worker's node in this variable
 _ANY_WORKER = Needs()
@@ -91,7 +92,7 @@ class Stages:
         self, name: str, function: Callable[[Task], Value], tasks: Sequence[Task], needs: Needs = _ANY_WORKER
     ) -> Iterator[tuple[int, Value]]:
         """For results that go to the driver, and are not kept. They come with their task's place, in any order."""
-        timed, cost = partial(_timed, function), self.costs[name]
+        timed, cost = partial(_timed, function, bool(needs.actors or needs.even_one)), self.costs[name]
         if self.spreads(len(tasks), needs):
             assert self.executor is not None
             results = self.executor.map(timed, tasks, replace(needs, folders=(self.root, *needs.folders)))
@@ -154,6 +155,7 @@ def _with_a_mark(function: Callable[[Task], Any], marks: Location | None, placed
     return place, report
 
 
-def _timed(function: Callable[[Task], Value], task: Task) -> tuple[Value, float, str]:
+def _timed(function: Callable[[Task], Value], runs_a_model: bool, task: Task) -> tuple[Value, float, str]:
     started = time.perf_counter()
-    return function(task), time.perf_counter() - started, os.environ.get(WORKER, "driver")
+    with nullcontext() if runs_a_model else one_thread():
+        return function(task), time.perf_counter() - started, os.environ.get(WORKER, "driver")

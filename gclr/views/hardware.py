@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
@@ -73,12 +73,24 @@ def free_gpu_memory() -> None:
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """For work that alternates between NumPy, SciPy and torch, whose idle threads would spin on each other's cores."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas"):
         yield
 
 
-@functools.cache
-def _thread_pools() -> ThreadpoolController:
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """As on a worker. A matrix product rounds by the number of threads that share it."""
+    with ExitStack() as restoring:
+        if torch := sys.modules.get("torch"):
+            restoring.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        restoring.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
+        yield
+
+
+@functools.lru_cache(maxsize=1)
+def _thread_pools(_modules: int) -> ThreadpoolController:
+    """Finding them takes time, and only an import adds one."""
     return ThreadpoolController()
 
 

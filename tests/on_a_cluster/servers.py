@@ -68,6 +68,10 @@ def s3_server(folder):
             end([server])
 
 
+def _head_command(options):
+    return [BIN / "ray", "start", "--head", *(f"--{name}={value}" for name, value in options.items())]
+
+
 class LocalRay:
     def __init__(self, scratch, extra_environment):
         self.scratch, self._token = scratch, secrets.token_hex(32)
@@ -89,12 +93,12 @@ class LocalRay:
 
     def start_nodes(self, count):
         """With one CPU each, and a temporary folder of its own."""
+        options = {"port": self._port, "include-dashboard": False, "dashboard-agent-listen-port": 0}
+        head = _head_command(options | {"num-cpus": 1, "object-store-memory": 100_000_000})
+        join = [sys.executable, Path(__file__).with_name("join.py"), self.address]
         for node in range(count):
             (own := self.scratch / str(node)).mkdir()
-            options = {"address": self.address} if node else {"port": self._port, "include-dashboard": False}
-            options |= {"num-cpus": 1, "object-store-memory": 100_000_000, "dashboard-agent-listen-port": 0}
-            options |= {"min-worker-port": 0, "max-worker-port": 0}
-            self._start(options, self.environment | {"TMPDIR": str(own)}, own, is_head=not node)
+            self._start(join if node else head, self.environment | {"TMPDIR": str(own)}, own)
 
     def start_autoscaling(self):
         (self.scratch / "autoscaling.yaml").write_text(yaml.safe_dump(self._config()))
@@ -108,15 +112,9 @@ class LocalRay:
             "RAY_CLOUD_INSTANCE_ID": HEAD_ID,
             "RAY_OVERRIDE_NODE_ID_FOR_TESTING": HEAD_ID,
         }
-        self._start(options, environment, self.scratch, is_head=True)
+        self._start(_head_command(options), environment, self.scratch)
 
-    def _start(self, options, environment, folder, is_head):
-        command = [
-            BIN / "ray",
-            "start",
-            *["--head"] * is_head,
-            *(f"--{name}={value}" for name, value in options.items()),
-        ]
+    def _start(self, command, environment, folder):
         with (self.scratch / "start.log").open("w+") as log:
             started = subprocess.run(command, env=environment, cwd=folder, stdout=log, stderr=log)
         assert started.returncode == 0, (self.scratch / "start.log").read_text()

@@ -12,6 +12,7 @@ from gclr.io.caches import open_store
 from gclr.io.storage import parquet_bytes, write_whole
 from gclr.run import bucket_lock
 from gclr.run.folder import SUMMARY, RunFolder
+from gclr.run.lock import FolderLock
 from gclr.settings.locations import locate
 from tests.helpers import TOPICS, topic_tables
 
@@ -60,10 +61,10 @@ def test_a_live_run_keeps_others_out_and_a_dead_one_does_not(store, monkeypatch)
     monkeypatch.setattr(bucket_lock, "_BEAT_SECONDS", 0.2)
     monkeypatch.setattr(bucket_lock, "_SILENT_SECONDS", 3)
     holder = RunFolder(store, "a", (), False)
-    with holder.claimed():
+    with FolderLock(store) as lock, holder.claimed(lock):
         with pytest.raises(gclr.GclrError, match="Another gclr run"), RunFolder(store, "a", (), False).claimed():
             pass
-        monkeypatch.setattr(holder._bucket_lock, "_beat", lambda: None)
+        monkeypatch.setattr(lock._in_bucket, "_beat", lambda: None)
         with RunFolder(store, "a", (), False).claimed(), pytest.raises(gclr.GclrError, match="Another gclr run"):
             holder.write({SUMMARY: b"{}"})
     assert not (store / SUMMARY).exists()

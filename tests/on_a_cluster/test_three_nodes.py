@@ -12,13 +12,14 @@ import pytest
 
 import gclr
 from benchmarks.generated import planted_graph
-from gclr.io.storage import files_in, parquet_bytes, read_parquet, write_whole
+from gclr.io.storage import parquet_bytes, read_parquet, write_whole
 from tests.helpers import described
 from tests.on_a_cluster.servers import local_ray
 
 pytestmark = pytest.mark.cluster
 NODES, EDGES = planted_graph(nodes=6000, classes=4, words=12).tables()
 SETTINGS = {"encoder": "tfidf", "budget": 200, "rounds": 2}
+ONE_TASK_AT_THIS_SIZE = {"count candidates", "pick nodes", "predict some nodes", "sum answers"}  # they go by no shards
 
 
 @pytest.fixture(scope="module")
@@ -53,17 +54,17 @@ def job(ray_cluster, store, tmp_path):
             list(map(str, words)), env=ray_cluster.environment, cwd=tmp_path, capture_output=True, text=True
         )
         assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
-        assert not files_in(store / "run/.gclr/scratch", "")
+        assert not store.fs.find((store / "run/.gclr/scratch").path)
         assert not list(ray_cluster.scratch.glob("*/gclr-scratch-*"))
         summary = json.loads((store / "run/summary.json").read_bytes())
-        return read_parquet(store / "run/assignments.parquet").to_pandas(), summary["stages"]
+        stages = {name: each for name, each in summary["stages"].items() if name not in ONE_TASK_AT_THIS_SIZE}
+        return read_parquet(store / "run/assignments.parquet").to_pandas(), stages
 
     return run
 
 
 def test_every_node_does_a_share_of_every_stage_and_the_labels_are_those_of_one_shard(job):
     table, stages = job("cluster", "-k", 4)
-    print(json.dumps(stages, indent=0))
     whole = gclr.cluster(NODES, EDGES, k=4, answers=NODES[["id", "label"]], **SETTINGS)
     pd.testing.assert_frame_equal(table, whole.assignments, check_exact=True)
     assert len(stages) > 15

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import softmax
@@ -11,7 +11,7 @@ from gclr.codebook import Codebook, spoken
 from gclr.evidence.table import NO_ANSWER
 from gclr.llm.calibration import mean_by_group
 from gclr.llm.model import LanguageModel
-from gclr.llm.prompt import Document, Templates
+from gclr.llm.prompt import BLANKS, Document, Prompt, Templates
 from gclr.llm.reasoning import after_reasoning
 from gclr.llm.requests import Choose
 from gclr.methods.vgrl.descriptions import telling_words
@@ -25,7 +25,7 @@ _LONGEST_DESCRIPTION = 4000
 _MATCHED_WORDS = 5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Options:
     """What the model scores under one codebook: the classes' names, then the words of their descriptions."""
 
@@ -75,6 +75,7 @@ class Predictor:
     templates: Templates
     settings: PredictorSettings
     example: str | None
+    _forms: dict[object, Prompt] = field(default_factory=dict)
 
     def calibrate(self, codebook: Codebook, readings: Sequence[Reading], groups: np.ndarray) -> Predictions:
         """Predict, and fit the prior on these same nodes. `groups` is a rough guess at their classes, not a label."""
@@ -124,19 +125,35 @@ class Predictor:
         """Small models judge best what they have just said, so the reply opens with the document's first words."""
         opening = Document.excerpt(reading.document.text, _ECHOED_CHARACTERS)
         linked = reading.linked and Document.excerpt(reading.linked.text, 2 * _ECHOED_CHARACTERS)
+        documents = (reading.document, reading.linked, opening, linked)
+        facts = (reading.linked_classes, documents[:2] == documents[2:])
+        if self._has_users_template:  # which may look into a document
+            return Choose(self._render(options, documents, *facts), options.texts)
+        # Jinja would take half of the time that a question costs, so it fills in all but the documents once.
+        if (key := (options, linked is None, *facts)) not in self._forms:
+            blanks = [document and blank for document, blank in zip(documents, BLANKS, strict=True)]
+            self._forms[key] = self._render(options, blanks, *facts)
+        return Choose(self._forms[key].filled(documents), options.texts)
+
+    @functools.cached_property
+    def _has_users_template(self) -> bool:
+        return self.templates.is_replaced("predict")
+
+    def _render(
+        self, options: Options, documents: Sequence[Document | None], linked_classes: Sequence[str], is_short: bool
+    ) -> Prompt:
         echo = self.settings.reasoning == "none"  # or the reasoning opens it
-        prompt = self.templates.render(
+        return self.templates.render(
             "predict",
             about=self.settings.about,
             classes=options.listed,
-            document=reading.document,
-            linked=reading.linked,
-            linked_classes=reading.linked_classes,
-            echo={"document": opening, "linked": linked} if echo else None,
-            echo_is_whole=echo and (opening, linked) == (reading.document, reading.linked),
+            document=documents[0],
+            linked=documents[1],
+            linked_classes=linked_classes,
+            echo={"document": documents[2], "linked": documents[3]} if echo else None,
+            echo_is_whole=echo and is_short,
             keywords=self.settings.word_weight > 0,
         )
-        return Choose(prompt, options.texts)
 
     def _decide(
         self, options: Options, scores: np.ndarray, reasoning: list[str | None], prior: np.ndarray

@@ -49,6 +49,13 @@ def log(**facts):
         file.write(json.dumps({"pid": os.getpid(), **facts}) + "\n")
 
 
+async def at_once(_backend, requests):
+    """For an engine that does not even read its prompts."""
+    from gclr.llm.requests import Reply
+
+    return [Reply([-float(at) for at in range(len(each.options))]) for each in requests]
+
+
 class AsyncLLM:
     @classmethod
     def from_engine_args(cls, arguments):
@@ -67,6 +74,8 @@ class AsyncLLM:
             node=ray.get_runtime_context().get_node_id(),
             code=gclr.__file__,
         )
+        if "STAND_IN_NULL" in os.environ:
+            gclr.llm.vllm_backend.VllmBackend.answer = at_once
         return engine
 
     async def generate(self, tokens, parameters, _request_id):
