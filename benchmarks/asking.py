@@ -1,4 +1,4 @@
-"""How many nodes a second `label` asks about when the engines take no time. They are simulated, by the tests' stand-in."""
+"""How many nodes a second `label` asks about when the engines take no time: the tests' stand-in for vLLM."""
 
 import argparse
 import os

@@ -23,13 +23,15 @@ _RECORDED = "-answers.csv"
 
 
 class LabelledSet:
-    """All arrays are in the order of the nodes' numbers.
+    """All arrays are in the order of the input's rows, so that a seed draws the same answers in any release.
 
     `best_answers` are those of `strong-answers.csv` if there is one, and else the true labels.
     """
 
     def __init__(self, bench: Workbench, folder: Path) -> None:
-        self.bench, self.nodes, self._starts = bench, np.arange(len(bench.graph)), Starts(bench)
+        self.bench, self._starts = bench, Starts(bench)
+        self._rows = bench.graph.column("row", np.arange(len(bench.graph)))
+        self.nodes = np.argsort(self._rows)
         self.names = np.array(bench.graph.label_names, object)
         self.truth = self.names[bench.graph.column("label", self.nodes)]
         self.weaker_answers = {
@@ -45,9 +47,8 @@ class LabelledSet:
         defaults = {"codebook": self.names.tolist(), "hide_labels": True} | self._source(seed, said)
         run = LabelRun(self.bench, LabelSettings(**defaults | chosen))
         if given is not None:
-            run.given = Evidence.of(
-                np.sort(given), classes_named(self.truth[np.sort(given)].tolist(), run.codebook), GIVEN
-            )
+            nodes = np.sort(self.nodes[given])
+            run.given = Evidence.of(nodes, classes_named(self.truth[self._rows[nodes]].tolist(), run.codebook), GIVEN)
         return self._assignments(label.compute(run))
 
     def cluster(self, seed: int, said: np.ndarray | None = None, **chosen: Any) -> pd.DataFrame:
@@ -55,7 +56,8 @@ class LabelledSet:
         return self._assignments(cluster.compute(ClusterRun(self.bench, settings, self._starts)))
 
     def _source(self, seed: int, said: np.ndarray | None) -> dict[str, Any]:
-        return {"seed": seed, "model": "none", "answers": None if said is None else answers(self.bench.graph, said)}
+        table = None if said is None else answers(self.bench.graph, said[self._rows])
+        return {"seed": seed, "model": "none", "answers": table}
 
     def _assignments(self, finished: Finished) -> pd.DataFrame:
         table = finished.layout.assignments(self.bench.graph, finished.labels.predictions, self.nodes).to_pandas()

@@ -146,8 +146,8 @@ def test_an_error_on_a_worker_is_one_line(topics, tmp_path):
     options = ["--model", "none", "--encoder", tmp_path / "encoder", "--address", ray.get_runtime_context().gcs_address]
     run = run_gclr("cluster", topics, *options, "--out", tmp_path / "run")
     assert run.returncode == 1
-    assert len(run.stderr.splitlines()) == 1
-    assert "model_type" in run.stderr
+    (line,) = (each for each in run.stderr.splitlines() if "core_worker.cc" not in each)  # Ray's notice of restarts
+    assert "model_type" in line
 
 
 def test_the_dashboard_process_finds_the_file_that_stops_metadata_look_ups(shared_ray):

@@ -91,12 +91,14 @@ class LocalEncoder:
 
     def __call__(self, spec: EncoderSpec, texts: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for block in text_blocks(texts):
-            try:
-                self._loaded[spec] = self._loaded.get(spec) or SentenceEncoder(spec)
-                vectors = self._loaded[spec].encode(texts[block.start : block.stop])
-            except Exception as error:  # a model's own code can raise anything
-                raise GclrError(f"The encoder {spec.name} failed: {first_line(error)}") from error
-            yield np.array(block), vectors
+            yield np.array(block), self.encode(spec, texts[block.start : block.stop])
+
+    def encode(self, spec: EncoderSpec, texts: Sequence[str]) -> np.ndarray:
+        try:
+            self._loaded[spec] = self._loaded.get(spec) or SentenceEncoder(spec)
+            return self._loaded[spec].encode(texts)
+        except Exception as error:  # a model's own code can raise anything
+            raise GclrError(f"The encoder {spec.name} failed: {first_line(error)}") from error
 
 
 def text_blocks(texts: Sequence[str]) -> list[range]:

@@ -13,12 +13,11 @@ from gclr.io.graph import Graph
 from gclr.io.shards import Shards
 from gclr.llm.encoder import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, EncoderSpec, LocalEncoder, embed, resolve_encoder
 from gclr.pipeline.engines import Engines
-from gclr.runtime.encoder_stream import encode_texts
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import RunSettings
 from gclr.settings.locations import Location, absolute
 from gclr.stages.executor import Needs
-from gclr.stages.features import FITTED_NODES, Encode, make_features
+from gclr.stages.features import FITTED_NODES, Encode, encode_on_workers, make_features
 from gclr.stages.runner import Stages
 from gclr.stages.views import SAMPLE_NODES, ShardedViews, sample_views, smooth
 from gclr.views.features import Featuriser
@@ -117,10 +116,10 @@ class Viewing:
         return common_language(self._graph.texts(self._graph.with_text(_TEXTS_FOR_LANGUAGE)))
 
     def _stream(self, settings: RunSettings) -> Any:
-        if not self._ray_cluster.attached:
-            return LocalEncoder()
-        on_gpu = self._ray_cluster.uses_gpus(settings.device)
-        return functools.partial(encode_texts, self._ray_cluster, on_gpu, settings.max_replicas, self._progress)
+        needs = Needs(gpu=self._ray_cluster.uses_gpus(settings.device), actors=settings.max_replicas)
+        if (executor := self._stages.executor) and executor.takes(False, needs):
+            return functools.partial(encode_on_workers, executor, needs)
+        return LocalEncoder()
 
     def _node_features(
         self, settings: RunSettings, also_encode: Sequence[str]

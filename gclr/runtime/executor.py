@@ -60,7 +60,7 @@ class RayData:
             else {"fn": _task, "fn_args": (work,)}
         )
         results = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
-            batch_size=None, batch_format="pyarrow", **options
+            batch_size=1, batch_format="pyarrow", **options
         )
         try:
             for block in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
@@ -91,13 +91,15 @@ class RayData:
 
         is_bound = self._is_bound(needs)
         options: dict[str, Any] = {"label_selector": beside_the_driver()} if is_bound else {}
+        # On a cluster, machines come and go. On one, an actor's crash would only repeat, and Ray warns of restarts.
+        restarts = _LOST_WORKERS * self._ray_cluster.attached
         if needs.open_calls:  # such actors mostly wait, and keep no CPU from other work
             cores = drivers_resources().get("CPU", 0) if is_bound else self._ray_cluster.total("CPU")
             actors = min(math.ceil(min(needs.open_calls, task_count) / _CALLS_PER_ACTOR), max(int(cores), 1))
             each = math.ceil(needs.open_calls / actors)
             pool = {"max_tasks_in_flight_per_actor": 4 * each, "max_concurrent_calls_per_actor": each}
             compute = ray.data.ActorPoolStrategy(size=actors, enable_true_multi_threading=True, **pool)
-            return options | {"compute": compute, "num_cpus": 0, "max_restarts": _LOST_WORKERS}
+            return options | {"compute": compute, "num_cpus": 0, "max_restarts": restarts}
         self._ray_cluster.wait_for_one(needs.gpu, "A stage", self._progress)
         if needs.actors:
             most = min(max(self._ray_cluster.total("GPU" if needs.gpu else "CPU"), needs.actors), task_count)
@@ -106,7 +108,7 @@ class RayData:
                 "compute": compute,
                 "num_cpus": 1,
                 "num_gpus": int(needs.gpu),
-                "max_restarts": _LOST_WORKERS,
+                "max_restarts": restarts,
             }
         memory = min(_TASK_BYTES, int(drivers_resources().get("memory", 0)) // 2)
         return options | {"num_cpus": 1, "memory": memory, "max_retries": _LOST_WORKERS}

@@ -1,7 +1,8 @@
 """What each node's own text says: its embedding, and the features made of that and of its words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,8 @@ from gclr.io.caches import Cache
 from gclr.io.graph import Graph
 from gclr.io.progress import Progress
 from gclr.io.shards import Shards, node_blocks
-from gclr.llm.encoder import EncoderSpec, EncodeStream, embed
+from gclr.llm.encoder import EncoderSpec, EncodeStream, LocalEncoder, embed, text_blocks
+from gclr.stages.executor import Executor, Needs
 from gclr.stages.runner import Stages
 from gclr.views.features import Features, Featuriser
 from gclr.views.linalg import unit_rows
@@ -45,6 +47,16 @@ class Encode:
         vectors[~self.graph.column("has_text", nodes)] = 0  # a blank text says nothing
         self.vectors.write(shard, {"embedding": vectors})
         return encoded
+
+
+def encode_on_workers(
+    executor: Executor, needs: Needs, spec: EncoderSpec, texts: Sequence[str]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """An `EncodeStream` for the driver's texts: a single shard's, or those of shards that workers cannot reach."""
+    blocks = text_blocks(texts)
+    tasks = [texts[block.start : block.stop] for block in blocks]
+    for place, vectors in executor.map(partial(LocalEncoder().encode, spec), tasks, needs):
+        yield np.array(blocks[place]), vectors
 
 
 @dataclass(frozen=True)
