@@ -133,14 +133,15 @@ def test_a_model_that_cannot_load_gives_the_reason(topics, tmp_path):
 
 
 @pytest.mark.outside
-def test_label_streams_through_a_real_engine(topics, tmp_path):
+def test_label_streams_through_a_real_engine(tmp_path):
     (tmp_path / "classes.yaml").write_text(f"classes: [{', '.join(TOPICS)}]")
     options = {"model": SMALL_MODEL, "encoder": "tfidf", "budget": "100%", "hide_labels": True}
-    result = gclr.label(topics, codebook=tmp_path / "classes.yaml", out=tmp_path / "run", **options)
+    result = gclr.label(*topic_tables(22), codebook=tmp_path / "classes.yaml", out=tmp_path / "run", **options)
     llm, scores = result.summary["llm"], result.summary["metrics"]
-    assert (llm["calls"], llm["answered"], llm["engine_loads"]) == (60, 60, 1)
+    assert (llm["calls"], llm["answered"], llm["engine_loads"]) == (66, 66, 1)
     assert scores["accuracy"] >= scores["answer_accuracy"] > 0.8
-    assert len(list(tmp_path.glob("run/.gclr/work/*/*.parquet"))) == 4
+    assert len(list(tmp_path.glob("run/.gclr/work/*/*.parquet"))) == 5
+    assert "driver" not in result.summary["stages"]["ask the model"]["workers"]
     assert "- astronomy" in next(sent_prompts(tmp_path / "run", "059"))
     assert not serve.status().applications
 

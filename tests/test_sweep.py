@@ -172,7 +172,9 @@ def test_a_searcher_and_a_scheduler_steer_a_sweep_of_label(fuzzy, tmp_path):
     assert len(results) == 5
     assert result.best["trust"] == 1
     assert results.query("trust == 0 and link_weight == 0.5").stopped.item() == 2
-    assert gclr.label(fuzzy, config=tmp_path / "out" / "best.yaml").summary["metrics"]["accuracy"] > 0.8
+    alone = gclr.label(fuzzy, config=tmp_path / "out" / "best.yaml").summary["metrics"]["accuracy"]
+    trials = pd.read_csv(tmp_path / "out" / "trials.csv").query("trust == 1 and seed == 0")
+    assert alone == pytest.approx(trials.set_index("link_weight").accuracy[result.best["link_weight"]], abs=1e-4)
 
 
 @pytest.mark.usefixtures("trials_in_process")

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -25,6 +26,7 @@ _JSON_LAYOUT: "llguidance._lib.JsonCompileOptions" = {
     "item_separator": ", ",
     "key_separator": ": ",
 }
+warnings.filterwarnings("ignore", "`past_key_values` is deprecated")  # until transformers 5.40, which we do not allow
 
 
 class TransformersBackend:
