@@ -101,7 +101,7 @@ def test_right_answers_help(fuzzy, learner):
 @EITHER_LEARNER
 @pytest.mark.parametrize("kind", ["random", "one for all", "weak"])
 def test_bad_answers_do_other_nodes_no_harm(fuzzy, kind, learner):
-    seeds = range(3 if kind == "weak" else 1)  # steady errors are partly learned, so the seed matters
+    seeds = range(6 if kind == "weak" else 1)  # steady errors are partly learned, so the seed matters
     assert np.mean([gains(fuzzy, kind, unasked_only=True, seed=seed, **learner)["nmi"] for seed in seeds]) > -0.005
 
 

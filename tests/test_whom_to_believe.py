@@ -110,16 +110,31 @@ def test_a_source_that_contradicts_itself_on_copies_is_overruled(label, share_ri
     assert (result.assignments.label == nodes.label).mean() > (said == nodes.label).mean() + 0.05
 
 
-def test_labels_of_two_classes_alone_leave_room_for_the_others(label, unaided):
+@pytest.fixture(scope="module")
+def unaided_by_seed():
+    """The prior has two rival fits on this graph, and a single seed shows only one."""
+    options = {"codebook": described(5), "hide_labels": True, "model": "none", "encoder": "tfidf"}
+    return {seed: gclr.label(NODES, EDGES, seed=seed, **options).assignments for seed in range(3)}
+
+
+def test_labels_of_two_classes_alone_leave_room_for_the_others(label, unaided_by_seed):
     given = TRUTH.where(TRUTH.isin(["class 0", "class 3"]) & (NODES.index < 80))
-    assert accuracy(label(given=given).assignments, given.isna()) > accuracy(unaided, given.isna()) - 0.02
+    gains = [
+        accuracy(label(given=given, seed=seed).assignments, given.isna()) - accuracy(unaided, given.isna())
+        for seed, unaided in unaided_by_seed.items()
+    ]
+    assert np.mean(gains) > -0.02
 
 
-def test_labels_of_the_most_doubtful_nodes_raise_confidence_no_more_than_accuracy(label, unaided):
-    given = TRUTH.where(unaided.confidence.rank(method="first") <= 100)
-    after, rest = label(given=given).assignments, given.isna()
-    assert accuracy(after, rest) >= accuracy(unaided, rest)
-    assert (after.confidence - unaided.confidence)[rest].mean() < accuracy(after, rest) - accuracy(unaided, rest) + 0.02
+def test_labels_of_the_most_doubtful_nodes_raise_confidence_no_more_than_accuracy(label, unaided_by_seed):
+    gains, surer = [], []
+    for seed, unaided in unaided_by_seed.items():
+        given = TRUTH.where(unaided.confidence.rank(method="first") <= 100)
+        after, rest = label(given=given, seed=seed).assignments, given.isna()
+        gains.append(accuracy(after, rest) - accuracy(unaided, rest))
+        surer.append((after.confidence - unaided.confidence)[rest].mean())
+    assert min(gains) >= 0
+    assert np.mean(surer) < np.mean(gains) + 0.02
 
 
 def test_without_k_a_table_adds_the_clusters_that_it_never_reaches(table_of):

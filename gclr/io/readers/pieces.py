@@ -98,7 +98,7 @@ def _batch_rows(rows: int, byte_count: int) -> int:
 def _in_slices(table: pa.Table) -> Iterator[pa.Table]:
     """A file's size says little of a column whose values repeat."""
     rows = _batch_rows(len(table), table.nbytes)
-    return (table.slice(first, rows) for first in range(0, len(table) or 1, rows))
+    return (table.slice(first, rows) for first in range(0, len(table), rows)) if len(table) else iter([table])
 
 
 def pieces_of(source: Any, what: str, reading: Reading) -> list[Piece]:
