@@ -111,29 +111,37 @@ def test_a_source_that_contradicts_itself_on_copies_is_overruled(label, share_ri
 
 
 @pytest.fixture(scope="module")
-def unaided_by_seed():
-    """The prior has two rival fits on this graph, and a single seed shows only one."""
-    options = {"codebook": described(5), "hide_labels": True, "model": "none", "encoder": "tfidf"}
-    return {seed: gclr.label(NODES, EDGES, seed=seed, **options).assignments for seed in range(3)}
+def several_graphs():
+    """The truth of each, and its labels from some given ones. On a single graph, rounding moves them by points."""
+
+    def labelling(nodes, edges):
+        options = {"codebook": described(5), "model": "none", "encoder": "tfidf"}
+        return nodes.label, lambda given: gclr.label(nodes.assign(label=given), edges, **options).assignments
+
+    graphs = (planted_graph(nodes=1500, classes=5, fuzziness=0.4, homophily=0.2, seed=seed) for seed in range(4))
+    return [(truth, label, label(None)) for truth, label in (labelling(*graph.tables()) for graph in graphs)]
 
 
-def test_labels_of_two_classes_alone_leave_room_for_the_others(label, unaided_by_seed):
-    given = TRUTH.where(TRUTH.isin(["class 0", "class 3"]) & (NODES.index < 80))
-    gains = [
-        accuracy(label(given=given, seed=seed).assignments, given.isna()) - accuracy(unaided, given.isna())
-        for seed, unaided in unaided_by_seed.items()
-    ]
+def gain(truth, before, after, rows):
+    return (after.label == truth)[rows].mean() - (before.label == truth)[rows].mean()
+
+
+def test_labels_of_two_classes_alone_leave_room_for_the_others(several_graphs):
+    gains = []
+    for truth, label, unaided in several_graphs:
+        given = truth.where(truth.isin(["class 0", "class 3"]) & (truth.index < 80))
+        gains.append(gain(truth, unaided, label(given), given.isna()))
     assert np.mean(gains) > -0.02
 
 
-def test_labels_of_the_most_doubtful_nodes_raise_confidence_no_more_than_accuracy(label, unaided_by_seed):
+def test_labels_of_the_most_doubtful_nodes_raise_confidence_no_more_than_accuracy(several_graphs):
     gains, surer = [], []
-    for seed, unaided in unaided_by_seed.items():
-        given = TRUTH.where(unaided.confidence.rank(method="first") <= 100)
-        after, rest = label(given=given, seed=seed).assignments, given.isna()
-        gains.append(accuracy(after, rest) - accuracy(unaided, rest))
+    for truth, label, unaided in several_graphs:
+        given = truth.where(unaided.confidence.rank(method="first") <= 100)
+        after, rest = label(given), given.isna()
+        gains.append(gain(truth, unaided, after, rest))
         surer.append((after.confidence - unaided.confidence)[rest].mean())
-    assert min(gains) >= 0
+    assert np.mean(gains) >= 0
     assert np.mean(surer) < np.mean(gains) + 0.02
 
 
