@@ -13,11 +13,9 @@ from scipy.special import softmax
 
 from gclr.asking.questions import PART
 from gclr.evidence.table import Evidence
-from gclr.io.storage import reading
+from gclr.io.storage import READS_AT_ONCE, reading
 from gclr.settings.locations import Location
 from gclr.views.linalg import row_blocks
-
-_READS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Parts:
         files = [
             file for file, (low, high) in zip(self.files, ends, strict=True) if int(low) <= last and int(high) >= first
         ]
-        with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
+        with ThreadPoolExecutor(READS_AT_ONCE) as threads:
             parts = list(filter(None, threads.map(columns_of, files)))
         return by_node(pa.concat_tables([PART.empty_table().select(["node", *columns]), *parts]))
 

@@ -12,10 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from gclr.io.storage import files_in, parquet_bytes, read_part, reading, write_whole
+from gclr.io.storage import READS_AT_ONCE, files_in, parquet_bytes, read_part, reading, write_whole
 from gclr.settings.locations import Location
 
-_READS_AT_ONCE = 32
 _PARTS_AT_HAND = 16
 _PARTS_WORTH_INDEXING = 16
 _INDEX = "index"  # a folder, whose file has a row for each part: its name, and the beginnings of its keys
@@ -46,7 +45,7 @@ class PartStore:
                 dict(zip(*part.filter(pc.is_in(part["key"], wanted)).to_pydict().values(), strict=True)) if part else {}
             )
 
-        with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
+        with ThreadPoolExecutor(READS_AT_ONCE) as threads:
             return {key: value for found in threads.map(entries, sorted(parts)) for key, value in found.items()}
 
     def put(self, entries: Mapping[str, bytes]) -> None:
@@ -76,7 +75,7 @@ class PartStore:
         known: dict[str, np.ndarray] = {}
         for table in filter(None, map(_present_part, former)):
             known |= zip(table["part"].to_pylist(), table["keys"].to_numpy(), strict=True)
-        with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
+        with ThreadPoolExecutor(READS_AT_ONCE) as threads:
             new = [name for name in present if name not in known]
             known |= zip(new, threads.map(_keys_of, [self.folder / name for name in new]), strict=True)
         keys = [known[name] for name in present]

@@ -15,7 +15,8 @@ from gclr.errors import GclrError, first_line
 from gclr.io.scratch import ScratchFolder
 from gclr.settings.locations import Location, locate
 
-_CHUNK_BYTES = 8 * 2**20
+CHUNK_BYTES = 8 * 2**20
+READS_AT_ONCE = 32  # of small files, which in a bucket mostly wait
 
 
 @contextmanager
@@ -53,7 +54,7 @@ def write_whole(location: Location, content: bytes) -> None:
 
 def copy_file(source: Location, target: Location) -> None:
     with reading(source, in_place=False) as original, writing(target) as copy:
-        shutil.copyfileobj(original, copy, _CHUNK_BYTES)
+        shutil.copyfileobj(original, copy, CHUNK_BYTES)
 
 
 def check_new_file(file: str | Path, overwrite: bool) -> None:

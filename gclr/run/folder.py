@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from gclr.errors import GclrError
 from gclr.io.progress import Progress
-from gclr.io.storage import copy_file, files_in, reading, remove_folder, write_whole
+from gclr.io.storage import CHUNK_BYTES, copy_file, files_in, reading, remove_folder, write_whole
 from gclr.run.damage import is_cut_short
 from gclr.run.lock import STATE, FolderLock
 from gclr.settings.locations import Location
@@ -24,7 +24,6 @@ SUMMARY, ASSIGNMENTS, CODEBOOK = "summary.json", "assignments.parquet", "codeboo
 REPORT, TRACE, HISTORY = "report.html", "trace.parquet", "history.json"
 ENGINE_LOG = "engine.log"
 PICKS = "picks"  # in the work folder: the nodes of each round
-_CHUNK_BYTES = 8 * 2**20
 
 Content = bytes | Callable[[BinaryIO], object]  # a large file is written piece by piece, by a function
 
@@ -243,7 +242,7 @@ class RunFolder:
                 content(draft)
             with self._incoming(name).open("wb") as file:
                 draft.seek(0)
-                shutil.copyfileobj(draft, file, _CHUNK_BYTES)
+                shutil.copyfileobj(draft, file, CHUNK_BYTES)
                 if isinstance(self.path, Path):
                     file.flush()
                     os.fsync(file.fileno())
@@ -264,6 +263,6 @@ def _is_taken(location: Location) -> bool:
 
 def _hash(file: BinaryIO) -> str:
     digest = hashlib.sha256()
-    while chunk := file.read(_CHUNK_BYTES):
+    while chunk := file.read(CHUNK_BYTES):
         digest.update(chunk)
     return digest.hexdigest()

@@ -20,7 +20,7 @@ from gclr.io.exchange import Exchange
 from gclr.io.progress import Progress
 from gclr.io.scratch import MachineFiles
 from gclr.io.shards import Sharding, Shards, in_order
-from gclr.io.storage import files_in, remove_folder, write_whole
+from gclr.io.storage import READS_AT_ONCE, files_in, remove_folder, write_whole
 from gclr.io.tensors import as_tensors, from_tensors, tensor_bytes
 from gclr.settings.locations import Location
 from gclr.stages.executor import LARGE_NODES, Executor, Needs, in_a_loop
@@ -28,7 +28,6 @@ from gclr.views.hardware import one_thread
 
 WORKER = "GCLR_WORKER"  # an executor names its worker's node in this variable
 _ANY_WORKER = Needs()
-_READS_AT_ONCE = 32
 _SHARDS_READ_BY_THE_DRIVER = 8
 Task = TypeVar("Task")
 Value = TypeVar("Value")
@@ -142,7 +141,7 @@ class Stages:
 
     def _marked(self, marks: Location) -> dict[int, Any]:
         files = files_in(marks, ".json") if self.is_resumable else []
-        with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
+        with ThreadPoolExecutor(READS_AT_ONCE) as threads:
             contents = zip(files, threads.map(lambda file: file.read_bytes(), files), strict=True)
             return {int(file.stem): json.loads(content) for file, content in contents if content.endswith(b"\n")}
 
