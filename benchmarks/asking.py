@@ -2,14 +2,17 @@
 
 import argparse
 import os
+import sys
 import tempfile
 from pathlib import Path
 
 from benchmarks.harness import print_header, print_row
 from benchmarks.pace import paced_label
 from benchmarks.scale import write_graph
+from gclr.runtime.ray_cluster import RayCluster
 
 _STAND_IN = Path(__file__).parents[1] / "tests/on_a_cluster/stand_in"
+_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def main() -> None:
@@ -18,13 +21,16 @@ def main() -> None:
     options.add_argument("--context", nargs="+", default=["node", "excerpts"])
     arguments = options.parse_args()
     os.environ |= {"PYTHONPATH": str(_STAND_IN), "STAND_IN_LOG": os.devnull, "STAND_IN_NULL": "1"}
+    os.environ["RAY_OVERRIDE_RESOURCES"] = '{"GPU": 2}'  # in name only: an engine on a GPU gets larger calls
+    sys.path.append(str(_STAND_IN))
 
     print_header("Context", "Nodes asked", "Nodes a second")
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, RayCluster() as ray_cluster:
+        ray_cluster.connect()
         write_graph(graph := Path(scratch), arguments.nodes, 10)
         for context in arguments.context:
-            chosen = {"codebook": graph / "codebook.yaml", "budget": "100%", "context": context, "max_replicas": 2}
-            rate, summary = paced_label(graph, **chosen)
+            chosen = {"codebook": graph / "codebook.yaml", "budget": "100%", "context": context, "model": _TOKENIZER}
+            rate, summary = paced_label(graph, **chosen, min_replicas=2, max_replicas=2)
             print_row(context, f"{summary['llm']['asked']:,}", f"{rate:,.0f}")
 
 

@@ -38,10 +38,8 @@ def graphs(sources: list[str], with_generated: bool) -> Iterator[tuple[str, gene
 
 def simulated_table(bench: Workbench, encoder: str | None, kind: str, seed: int) -> pd.DataFrame:
     nodes = np.arange(len(bench.graph))
-    classes, features = (
-        bench.graph.column("label", nodes),
-        bench.viewing.views(ClusterSettings(encoder=encoder)).take(nodes).features,
-    )
+    classes = bench.graph.column("label", nodes)
+    features = bench.viewing.views(ClusterSettings(encoder=encoder)).take(nodes).features
     return answers(bench.graph, SIMULATORS[kind](classes, features, np.random.default_rng([seed, 1])).astype(str))
 
 

@@ -17,10 +17,9 @@ from ray import serve
 from gclr.cli import app, main
 from tests.helpers import SMALL_MODEL, run_gclr, topic_tables, write_graph
 from tests.on_a_cluster.servers import until
-from tests.watch import Watched
+from tests.watch import LOOPBACK, Watched
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 SMALL = ["-k", "3", "--encoder", "tfidf", "--model", SMALL_MODEL]
 ON_SERVE = ["--budget", "100%", "--set", "max_replicas=2"]
 

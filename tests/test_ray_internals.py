@@ -14,8 +14,7 @@ from ray import serve
 from gclr.runtime import private
 from gclr.runtime.ray_cluster import RayCluster
 from tests.on_a_cluster.servers import until
-
-LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+from tests.watch import LOOPBACK
 
 
 def listening(*processes):

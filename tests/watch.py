@@ -10,6 +10,8 @@ import psutil
 
 from tests.helpers import GCLR
 
+LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
 
 class Watched:
     def __init__(self, *arguments, **options):

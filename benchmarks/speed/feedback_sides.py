@@ -54,10 +54,8 @@ def all_sides(model: str | None, folder: str, repeats: int, nodes: int, single_n
 
         def ours(asked: np.ndarray) -> np.ndarray:
             reader = LanguageModel(engine, asdict(spec), Store(Path(cache, "answers.sqlite")))
-            questioner, nodes = (
-                ClusterQuestioner(Templates(PROMPT_TEMPLATES), settings, characters, 1.0, codebook, []),
-                np.sort(asked),
-            )
+            questioner = ClusterQuestioner(Templates(PROMPT_TEMPLATES), settings, characters, 1.0, codebook, [])
+            nodes = np.sort(asked)
             offered = offer(settings, nodes, beliefs.of_rows(nodes), lambda: beliefs)
             found = zip(nodes, offered, questioner(reader, graph.sharded, nodes, offered), strict=True)
             scores = pa.Table.from_pylist(

@@ -1,7 +1,6 @@
 """The parts of answers that a run has so far, and their calibration."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -13,7 +12,7 @@ from scipy.special import softmax
 
 from gclr.asking.questions import PART
 from gclr.evidence.table import Evidence
-from gclr.io.storage import READS_AT_ONCE, reading
+from gclr.io.storage import for_each, reading
 from gclr.settings.locations import Location
 from gclr.views.linalg import row_blocks
 
@@ -34,8 +33,7 @@ class Parts:
         files = [
             file for file, (low, high) in zip(self.files, ends, strict=True) if int(low) <= last and int(high) >= first
         ]
-        with ThreadPoolExecutor(READS_AT_ONCE) as threads:
-            parts = list(filter(None, threads.map(columns_of, files)))
+        parts = filter(None, for_each(columns_of, files))
         return by_node(pa.concat_tables([PART.empty_table().select(["node", *columns]), *parts]))
 
 

@@ -1,5 +1,7 @@
 """The command line: parse and print."""
 
+import atexit
+import gc
 import signal
 import sys
 from pathlib import Path
@@ -11,6 +13,7 @@ from gclr.errors import AnswersNeeded, GclrError
 from gclr.report import terminal
 
 _WAITING = 75  # EX_TEMPFAIL: try again later
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     help="Turn a graph of linked documents into named, explained groups on a budget of LLM calls.",
@@ -22,6 +25,9 @@ app.add_typer(finished.app)
 
 
 def main() -> None:
+    # Imports make objects that live to the end. Searching them for garbage would take a seventh of a small run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # not every terminal can show every name
     sys.path.append(str(Path.cwd()))  # for --method package.module:Class
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C

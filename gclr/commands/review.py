@@ -116,10 +116,8 @@ def _meant(sheet: pa.Table, run: StoredRun) -> pd.DataFrame:
     keys, texts = (trimmed_column(sheet, name) for name in ("key", "text"))
     marks = [re.fullmatch(r"node_([0-9]+)_([0-9a-f]+)_?([0-9a-f]*)", key or "") for key in keys]
     keyed = {at: mark for at, mark in enumerate(marks) if mark and int(mark[1]) < len(run)}
-    ids, of_keys = (
-        list(written),
-        run.assignments.take([int(mark[1]) for mark in keyed.values()], "id")["id"].to_pylist(),
-    )
+    ids = list(written)
+    of_keys = run.assignments.take([int(mark[1]) for mark in keyed.values()], "id")["id"].to_pylist()
     for (at, key), node_id in zip(keyed.items(), of_keys, strict=True):
         ids[at] = node_id if _checksum(node_id) == key[2] else ids[at]
     nodes = run.nodes_like(ids)

@@ -1,18 +1,14 @@
 """Rows on their way from the tasks of one stage to those of the next. Unlike a shuffle in memory, it outlasts both."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from gclr.io.shards import arrow_file
-from gclr.io.storage import files_in, writing
+from gclr.io.storage import files_in, for_each, writing
 from gclr.settings.locations import Location
-
-_READS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -46,6 +42,5 @@ class Exchange:
             with arrow_file(file) as opened:
                 return [opened.get_batch(at) for at in range(first, (first if last is None else last) + 1)]
 
-        with ThreadPoolExecutor(1 if isinstance(self.folder, Path) else _READS_AT_ONCE) as threads:
-            found = [batch for of_file in threads.map(batches, self.files) for batch in of_file]
+        found = [batch for of_file in for_each(batches, self.files) for batch in of_file]
         return pa.Table.from_batches(found, self.schema).combine_chunks()

@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from gclr.io.storage import READS_AT_ONCE, files_in, parquet_bytes, read_part, reading, write_whole
+from gclr.io.storage import files_in, for_each, parquet_bytes, read_part, reading, write_whole
 from gclr.settings.locations import Location
 
 _PARTS_AT_HAND = 16
@@ -39,25 +38,21 @@ class PartStore:
         parts = {names[number] for first, end in ranges for number in numbers[first:end]}
         parts |= {self._added[each] for each in own.tolist() if each in self._added}
 
-        def entries(name: str) -> dict[str, bytes]:
-            part = _fetched(self.folder / name)
-            return (
-                dict(zip(*part.filter(pc.is_in(part["key"], wanted)).to_pydict().values(), strict=True)) if part else {}
-            )
+        def entries(file: Location) -> dict[str, bytes]:
+            if not (part := _fetched(file)):
+                return {}
+            return dict(zip(*part.filter(pc.is_in(part["key"], wanted)).to_pydict().values(), strict=True))
 
-        with ThreadPoolExecutor(READS_AT_ONCE) as threads:
-            return {key: value for found in threads.map(entries, sorted(parts)) for key, value in found.items()}
+        found = for_each(entries, [self.folder / name for name in sorted(parts)])
+        return {key: value for of_part in found for key, value in of_part.items()}
 
     def put(self, entries: Mapping[str, bytes]) -> None:
         if entries:
             if isinstance(self.folder, Path):
                 self.folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
                 self.folder.mkdir(exist_ok=True, mode=0o700)
-            table, name = (
-                pa.table({"key": list(entries), "value": list(entries.values())}),
-                f"{uuid.uuid4().hex}.parquet",
-            )
-            write_whole(self.folder / name, parquet_bytes(table))
+            table = pa.table({"key": list(entries), "value": list(entries.values())})
+            write_whole(self.folder / (name := f"{uuid.uuid4().hex}.parquet"), parquet_bytes(table))
             self._added |= dict.fromkeys(_beginnings(entries).tolist(), name)
 
     def refresh(self) -> None:
@@ -68,16 +63,13 @@ class PartStore:
     @cached_property
     def _index(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
         """The keys' beginnings in order, the number of each one's part, and the parts' names."""
-        present, former = (
-            [each.name for each in files_in(self.folder, ".parquet")],
-            files_in(self.folder / _INDEX, ".parquet"),
-        )
+        present = [each.name for each in files_in(self.folder, ".parquet")]
+        former = files_in(self.folder / _INDEX, ".parquet")
         known: dict[str, np.ndarray] = {}
         for table in filter(None, map(_present_part, former)):
             known |= zip(table["part"].to_pylist(), table["keys"].to_numpy(), strict=True)
-        with ThreadPoolExecutor(READS_AT_ONCE) as threads:
-            new = [name for name in present if name not in known]
-            known |= zip(new, threads.map(_keys_of, [self.folder / name for name in new]), strict=True)
+        new = [name for name in present if name not in known]
+        known |= zip(new, for_each(_keys_of, [self.folder / name for name in new]), strict=True)
         keys = [known[name] for name in present]
         if len(new) >= _PARTS_WORTH_INDEXING:
             table = pa.table({"part": present, "keys": pa.array(keys, pa.large_list(pa.uint64()))})

@@ -3,10 +3,11 @@
 import io
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,7 +17,8 @@ from gclr.io.scratch import ScratchFolder
 from gclr.settings.locations import Location, locate
 
 CHUNK_BYTES = 8 * 2**20
-READS_AT_ONCE = 32  # of small files, which in a bucket mostly wait
+_READS_AT_ONCE = 32
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -92,6 +94,14 @@ def read_part(location: Location) -> pa.Table | None:
 def files_in(folder: Location, ending: str) -> list[Location]:
     found: list[Any] = [each for each in folder.iterdir() if each.name.endswith(ending)] if folder.is_dir() else []
     return sorted(found, key=lambda each: each.name)
+
+
+def for_each(read: Callable[[Location], Result], files: Sequence[Location]) -> list[Result]:
+    """Many at once from a bucket, where a small read mostly waits."""
+    if not files or isinstance(files[0], Path):
+        return list(map(read, files))
+    with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
+        return list(threads.map(read, files))
 
 
 def remove_folder(folder: Location) -> None:

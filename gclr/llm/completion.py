@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pydantic
 
+from gclr.codebook import spoken
 from gclr.llm.patterns import held_to, longest_match
 from gclr.llm.requests import Choose, Reply, Request, RowError
 
@@ -168,7 +169,7 @@ def _chosen(options: Sequence[str], said: str, is_whole: bool) -> int | None:
 
 
 def _plain(option: str) -> str:
-    return " ".join(option.replace("_", " ").casefold().split()).strip("\"'`*. ")
+    return spoken(option).casefold().strip("\"'`*. ")
 
 
 def _last_object(text: str, keys: Any) -> dict[str, Any] | None:

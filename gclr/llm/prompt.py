@@ -23,7 +23,9 @@ class Document:
     @classmethod
     def excerpt(cls, text: str, max_characters: int) -> "Document":
         """The opening of a text on one line, so that it cannot imitate the lines of the prompt around it."""
-        opening = " ".join(text[: 4 * max_characters].replace(_SEPARATOR, " ").split())
+        opening = text[: 4 * max_characters].strip()
+        if "  " in opening or not opening.isprintable():  # splitting is slow, and most texts need none
+            opening = " ".join(opening.replace(_SEPARATOR, " ").split())
         if len(opening) > max_characters:
             last_space = opening.rfind(" ", max_characters // 2, max_characters + 1)
             opening = opening[: last_space if last_space > 0 else max_characters]

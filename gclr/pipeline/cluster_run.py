@@ -47,10 +47,8 @@ class ClusterRun(BaseRun[ClusterSettings]):
                 f"A GNN holds its graph on one machine, and takes up to {MOST_NODES_HELD_WHOLE:,} nodes; this one has "
                 f"{len(bench.graph):,}. Use the default method."
             )
-        self._templates, self._code = (
-            load_templates(PROMPT_TEMPLATES, settings.templates),
-            _own_code(bench, settings.method),
-        )
+        self._templates = load_templates(PROMPT_TEMPLATES, settings.templates)
+        self._code = _own_code(bench, settings.method)
         super().__init__(bench, settings)
         self.starts, self.model = starts or Starts(bench), bench.engines.model(settings)
         self.models = [self.model] if self.model else []

@@ -47,10 +47,8 @@ class LabelRun(BaseRun[LabelSettings]):
         self.codebook = load_codebook(settings.codebook, bench.reading)
         check_codebook(self.codebook)
         self.class_count, given = len(self.codebook.classes), self._given(bench, settings)
-        self.example, self.templates = (
-            read_example(settings.example),
-            load_templates(PROMPT_TEMPLATES, settings.templates),
-        )
+        self.example = read_example(settings.example)
+        self.templates = load_templates(PROMPT_TEMPLATES, settings.templates)
         super().__init__(bench, settings)
         self.given = given
         self.replies = SCORES.empty_table()  # the model's
@@ -162,10 +160,8 @@ class LabelRun(BaseRun[LabelSettings]):
     def _check_what_was_said(self) -> None:
         asked, note = self.fitted.evidence.asked(), self.progress.note
         if self.table and len(strange := asked.nodes[asked.labels == NO_ANSWER]):
-            share, example = (
-                f"{len(strange):,} of the {len(asked):,} answers",
-                self.table.names[self.consult(strange[:1])[0]],
-            )
+            share = f"{len(strange):,} of the {len(asked):,} answers"
+            example = self.table.names[self.consult(strange[:1])[0]]
             problem = f"{share} name no class of the codebook, such as {example!r}."
             if 2 * len(strange) > len(asked):
                 raise GclrError(problem)

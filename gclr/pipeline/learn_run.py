@@ -54,10 +54,8 @@ class LearnRun(BaseRun[LearnSettings]):
         examples = [split.fit.nodes[split.fit.classes == index][:_PRIOR_EXAMPLES] for index in range(len(split.names))]
         self._given_codebook = load_codebook(settings.codebook, bench.reading) if settings.codebook else None
         self.prior = adopt_prior(split.names, self._given_codebook, list(map(bench.graph.texts, examples)))
-        self.example, self.templates = (
-            read_example(settings.example),
-            load_templates(PROMPT_TEMPLATES, settings.templates),
-        )
+        self.example = read_example(settings.example)
+        self.templates = load_templates(PROMPT_TEMPLATES, settings.templates)
         super().__init__(bench, settings)
         self.given, self.class_count = split.learned_from.as_evidence(), len(self.prior.codebook.classes)
         of_optimizer = settings.model_copy(update={"model": settings.optimizer_model or settings.model})
@@ -118,11 +116,8 @@ class LearnRun(BaseRun[LearnSettings]):
         assert self._optimizer_model is not None, "the settings allow no optimizer model of `none`"
         terms = self._terms if self.settings.terms else [()] * len(self.prior.codebook.classes)
         optimizer = Optimizer(self._optimizer_model, self.templates, self.settings, terms)
-        roles, split = (
-            (Enhancer(self.graph, self.model, self.templates, self._reader), self._predictor, optimizer),
-            self.split,
-        )
-        training = Training(roles, self.settings, split.fit, split.validation, self._guess)
+        roles = (Enhancer(self.graph, self.model, self.templates, self._reader), self._predictor, optimizer)
+        training = Training(roles, self.settings, self.split.fit, self.split.validation, self._guess)
         for step, self.best in training.run(self.prior.codebook):  # noqa: B020
             self.steps.append(step)
             yield step

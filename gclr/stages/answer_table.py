@@ -49,10 +49,8 @@ def read_answer_table(
     table = Table("answers", pieces_of(source, "answers", reading), _COLUMNS, MOST_ROWS["edges"])
     stages = stages.within(f"answers-{source_key(table.pieces, reading.encoding, reading.class_names)}")
     rows = stages.exchange("by-id", by_id.partition_count, _BY_ID)
-    by_shard, labels = (
-        stages.exchange("by-shard", len(graph.sharding), _BY_SHARD),
-        stages.shards("labels", graph.sharding),
-    )
+    by_shard = stages.exchange("by-shard", len(graph.sharding), _BY_SHARD)
+    labels = stages.shards("labels", graph.sharding)
     scanned = scan(stages, table, partial(_send, rows), reading)
     counts = sum((Counter(report["labels"]) for report in scanned), Counter[str]())
     names, places = names_and_places(meant_labels(counts, "answers", reading))

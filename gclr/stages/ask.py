@@ -19,7 +19,7 @@ from gclr.settings.locations import Location
 from gclr.stages.executor import Needs
 from gclr.stages.runner import Stages
 
-_TASKS_PER_OPEN_CALL, _MOST_BATCHES_PER_TASK = 25, 32
+_TASKS_PER_OPEN_CALL, _MOST_BATCHES_PER_TASK, _MOST_GROWTH = 25, 8, 4
 
 
 class Pool(Protocol):
@@ -75,10 +75,8 @@ class Asker:
         if is_waiting:  # only now, so that a batch file gets the questions of the whole round
             raise Unanswered
         replies = by_node(pa.concat_tables(tables))
-        self.asked, self.skipped = (
-            self.asked + len(nodes),
-            np.append(self.skipped, np.setdiff1d(nodes, replies["node"])),
-        )
+        self.asked = self.asked + len(nodes)
+        self.skipped = np.append(self.skipped, np.setdiff1d(nodes, replies["node"]))
         self._rounds.append((folder, last_recorded))
         return replies
 
@@ -97,13 +95,10 @@ class Asker:
         # SQLite's locks do not hold across machines.
         near = Needs([answerer.parts.parent], drivers_machine=isinstance(self.cache, Store), even_one=True)
         if len(questions.nodes) <= size * pool.open_calls and not self.stages.is_large:
-            yield from (
-                answerer([batch]) for batch in _cut(questions, size * pool.open_calls)
-            )  # before a stream starts
+            # They are answered before a stream would have started.
+            yield from (answerer([batch]) for batch in _cut(questions, size * pool.open_calls))
             return
-        batches = _cut(questions, size)
-        each = int(np.clip(len(batches) // (_TASKS_PER_OPEN_CALL * pool.open_calls), 1, _MOST_BATCHES_PER_TASK))
-        tasks = [batches[first : first + each] for first in range(0, len(batches), each)]
+        tasks = _tasks(questions, size, pool.open_calls)
         # While the cache has everything, no engine is started; on a small graph, no Ray either.
         from_cache = self.stages if self.stages.is_large else replace(self.stages, executor=None)
         uncached: list[list[Batch]] = []
@@ -118,6 +113,14 @@ class Asker:
             needs = replace(near, open_calls=pool.open_calls)
             streamed = self.stages.map("ask the model", replace(answerer, engine=pool.client()), uncached, needs)
             yield from (answered for _, answered in streamed)
+
+
+def _tasks(questions: Batch, size: int, open_calls: int) -> list[list[Batch]]:
+    """In a long stream the batches grow, since each has a fixed cost and leaves a file; and then the tasks do."""
+    nodes_per_task = len(questions.nodes) // (_TASKS_PER_OPEN_CALL * open_calls)
+    size *= int(np.clip(nodes_per_task // size, 1, _MOST_GROWTH))
+    batches, each = _cut(questions, size), int(np.clip(nodes_per_task // size, 1, _MOST_BATCHES_PER_TASK))
+    return [batches[first : first + each] for first in range(0, len(batches), each)]
 
 
 def _cut(questions: Batch, size: int) -> list[Batch]:

@@ -80,11 +80,9 @@ class LabelColumns:
 
     def __call__(self, nodes: np.ndarray, views: Views, _given: np.ndarray) -> dict[str, Any]:
         beliefs = self.fitted.decide(views, self.settled(nodes, views), KEPT_CLASSES)
-        start, said, is_given = (
-            self.start.beliefs(views, 1),
-            self.asked.labels_of(nodes),
-            self.given.rows_of(nodes) >= 0,
-        )
+        start = self.start.beliefs(views, 1)
+        said = self.asked.labels_of(nodes)
+        is_given = self.given.rows_of(nodes) >= 0
         label = np.where(beliefs.confidence.astype(np.float64) >= self.min_confidence, beliefs.best, NO_ANSWER)
         stands = (said == beliefs.best) & (self.fitted.trust.slips < 1)
         source = np.select([is_given, stands], [SOURCES.index("given"), SOURCES.index(self.answer_source)])

@@ -1,6 +1,5 @@
 """Add up what the summary and the report say of all nodes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -61,14 +60,14 @@ def to_show(nodes: pd.DataFrame, class_count: int) -> pd.DataFrame:
 
 
 def count(stages: Stages, graph: Graph, predictions: Shards, class_count: int) -> Counts:
-    frames: list[list[pd.DataFrame]] = [[] for _ in _GROUPS]
+    frames = [pd.DataFrame()] * len(_GROUPS)
     between, shown = [sp.csr_array((class_count, class_count))] * 2, pd.DataFrame()
     of_shard = partial(_count, graph, predictions, class_count)
     for _, (own_frames, own_between, own_shown) in stages.map("count the labels", of_shard, list(graph.sharding)):
-        frames = [[_summed([*before, own])] for before, own in zip(frames, own_frames, strict=True)]
+        frames = [_summed(before, own) for before, own in zip(frames, own_frames, strict=True)]
         between = [total + own for total, own in zip(between, own_between, strict=True)]
         shown = to_show(pd.concat([shown, own_shown]).sort_values("node"), class_count)
-    moves, final, start, asked = (frame for (frame,) in frames)
+    moves, final, start, asked = frames
     return Counts(moves, final, start, asked, between[0].toarray(), between[1].toarray(), shown)
 
 
@@ -94,6 +93,6 @@ def _count(
     return frames, between, to_show(nodes.select(["node", "class", "start", "confidence"]).to_pandas(), class_count)
 
 
-def _summed(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    keys = [name for name in frames[0] if name != "count"]
-    return pd.concat(frames).groupby(keys, as_index=False)["count"].sum()
+def _summed(before: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:
+    keys = [name for name in own if name != "count"]
+    return pd.concat([before, own] if len(before) else [own]).groupby(keys, as_index=False)["count"].sum()

@@ -65,7 +65,7 @@ class Featurise:
     vectors: Shards | None
     featuriser: Featuriser
     features: Shards
-    as_noise: bool = False  # for a graph whose texts say nothing: diffused, noise is a spectral embedding of the links
+    as_noise: bool = False
 
     def __call__(self, shard: int) -> bool:
         """Returns whether any text says something."""
@@ -74,10 +74,15 @@ class Featurise:
         vectors = None if self.vectors is None else array(self.vectors.read(shard, "embedding"), "embedding")
         own = self.featuriser.features(tfidf, vectors, array(self.graph.nodes.read(shard, "text_hash"), "text_hash"))
         for rows in node_blocks(len(nodes)) if self.as_noise else ():
-            own.joined[rows] = unit_rows(np.random.default_rng(nodes[rows.start]).normal(size=own.joined[rows].shape))
+            own.joined[rows] = noise_rows(own.joined[rows].shape, nodes[rows.start])
         columns = {"joined": own.joined.astype(np.float16), "text_hash": own.text_hashes, **own.kinds}
         self.features.write(shard, columns if tfidf is None else columns | {"words": tfidf})
         return bool(own.joined.any())
+
+
+def noise_rows(shape: tuple[int, ...], seed: int) -> np.ndarray:
+    """The features of a graph whose texts say nothing: diffused, noise is a spectral embedding of the links."""
+    return unit_rows(np.random.default_rng(seed).normal(size=shape))
 
 
 def make_features(

@@ -205,15 +205,12 @@ class Assignments:
 
     def __call__(self, nodes: np.ndarray) -> pa.Table:
         known, ids = self.known.take(nodes), self.graph.nodes.take(nodes, "id")["id"].cast(pa.string())
-        rows, columns = (
-            array(known, "row"),
-            [n for n in ("label", "confidence", "source", "cluster") if n in self.old.assignments.schema.names],
-        )
+        rows = array(known, "row")
+        columns = [n for n in ("label", "confidence", "source", "cluster") if n in self.old.assignments.schema.names]
         parts = [(self.old.assignments.take(rows[rows >= 0], *columns), np.flatnonzero(rows >= 0))]
         if self.predictor is not None and (rows < 0).any():
-            beliefs = self.predictor(nodes).of_rows(
-                np.flatnonzero(rows < 0)
-            )  # with the others, which keep the blocks whole
+            # Predicted with the others, which keep the blocks whole.
+            beliefs = self.predictor(nodes).of_rows(np.flatnonzero(rows < 0))
             label = named(np.where(beliefs.confidence >= self.min_confidence, beliefs.best, -1), self.names)
             own = {
                 "label": label,

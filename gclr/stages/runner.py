@@ -5,7 +5,6 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -20,7 +19,7 @@ from gclr.io.exchange import Exchange
 from gclr.io.progress import Progress
 from gclr.io.scratch import MachineFiles
 from gclr.io.shards import Sharding, Shards, in_order
-from gclr.io.storage import READS_AT_ONCE, files_in, remove_folder, write_whole
+from gclr.io.storage import files_in, for_each, remove_folder, write_whole
 from gclr.io.tensors import as_tensors, from_tensors, tensor_bytes
 from gclr.settings.locations import Location
 from gclr.stages.executor import LARGE_NODES, Executor, Needs, in_a_loop
@@ -141,9 +140,8 @@ class Stages:
 
     def _marked(self, marks: Location) -> dict[int, Any]:
         files = files_in(marks, ".json") if self.is_resumable else []
-        with ThreadPoolExecutor(READS_AT_ONCE) as threads:
-            contents = zip(files, threads.map(lambda file: file.read_bytes(), files), strict=True)
-            return {int(file.stem): json.loads(content) for file, content in contents if content.endswith(b"\n")}
+        contents = zip(files, for_each(lambda file: file.read_bytes(), files), strict=True)
+        return {int(file.stem): json.loads(content) for file, content in contents if content.endswith(b"\n")}
 
 
 def _with_a_mark(function: Callable[[Task], Any], marks: Location | None, placed: tuple[int, Task]) -> tuple[int, str]:

@@ -69,10 +69,8 @@ class SimilarTexts:
 
     def adjacency_of(self, shard: int) -> sp.csr_array:
         nodes, (count, width) = self.surroundings.sharding.nodes(shard), self.among_anchors.shape
-        among, rows = (
-            self.among_anchors[nodes[nodes < count]],
-            self.surroundings.read(shard, "similar", "says_something"),
-        )
+        among = self.among_anchors[nodes[nodes < count]]
+        rows = self.surroundings.read(shard, "similar", "says_something")
         return sp.vstack([among, to_anchors(rows, width)[among.shape[0] :]], "csr")
 
 

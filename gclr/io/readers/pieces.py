@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from glob import escape
@@ -33,7 +32,7 @@ from gclr.io.readers.grid import ROWS_PER_BATCH, as_batches
 from gclr.io.readers.reading import COMPRESSIONS, Reading, open_text
 from gclr.io.readers.tables import as_table, joined
 from gclr.io.readers.workbook import workbook_batches
-from gclr.io.storage import local_copy, reading
+from gclr.io.storage import for_each, local_copy, reading
 from gclr.settings import InMemory
 from gclr.settings.locations import Location, absolute, locate
 
@@ -43,7 +42,6 @@ _JSON = "FROM read_json($file, sample_size = -1, maximum_depth = 1, records = tr
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _PIECE_BYTES, _PIECE_ROWS, _BATCH_BYTES = 2**26, 2**21, 2**24
 _BYTES_PER_CELL, _COMPRESSION = 10, 5  # to guess the size of a file that does not state it
-_DOWNLOADS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -135,8 +133,8 @@ def _of_path(path: Location, reading: Reading) -> Iterator[Piece]:
             yield from _of_file(file, dict(name.split("=", 1) for name in folders if "=" in name))
         return
     for first in range(0, len(parts), ROWS_PER_BATCH):
-        with _naming(path), ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as threads:
-            facts = list(threads.map(lambda file: file.stat(), some := parts[first : first + ROWS_PER_BATCH]))
+        with _naming(path):
+            facts = for_each(lambda file: file.stat(), some := parts[first : first + ROWS_PER_BATCH])
         yield Piece(path, sum(each.st_size for each in facts), len(some), max(each.st_mtime for each in facts), some)
 
 
@@ -195,8 +193,7 @@ def _of_documents(folder: Location, files: Sequence[Location], reading: Reading)
             name = "/".join(file.parts[len(folder.parts) :]).encode(errors="backslashreplace").decode()
             return [name, text.read().replace("\r\n", "\n")]
 
-    with ThreadPoolExecutor(1 if isinstance(folder, Path) else _DOWNLOADS_AT_ONCE) as threads:
-        yield from as_batches(["id", "text"], threads.map(row, files))
+    yield from as_batches(["id", "text"], for_each(row, files))
 
 
 def _from_json(name: str) -> duckdb.Expression:

@@ -60,9 +60,8 @@ class SweepPlan(StrictModel):
     variants: list[dict[str, Any]] = Field([{}], min_length=1)  # settings that change together
     grid: dict[str, pydantic.conlist(Any, min_length=1)] = Field({})  # type: ignore[valid-type]
     random: dict[str, Distribution] = Field({})
-    samples: int = Field(
-        10, ge=1
-    )  # draws from `random`; each is crossed with the variants and the grid. Or a searcher's
+    # Draws from `random`, each crossed with the variants and the grid; or a searcher's suggestions.
+    samples: int = Field(10, ge=1)
     seeds: list[int] = Field([0, 1, 2], min_length=1)
     rank_by: str | None = None
     searcher: Component | None = None

@@ -35,10 +35,8 @@ def cross_fitted(refinement: Refinement) -> tuple[np.ndarray, np.ndarray]:
 
     views, lesson = refinement.course()
     answers, middle = lesson.answers.answered(), refinement.members[len(refinement.members) // 2]
-    held_out, fold_of = (
-        lesson.start.beliefs(views, lesson.start.weights).best[answers.nodes],
-        np.random.default_rng(0).permutation(len(answers)) % _FOLDS,
-    )
+    held_out = lesson.start.beliefs(views, lesson.start.weights).best[answers.nodes]
+    fold_of = np.random.default_rng(0).permutation(len(answers)) % _FOLDS
     for fold in range(_FOLDS) if len(answers) >= _FOLDS else ():
         tuned = fine_tune(views, replace(lesson, answers=answers.where(fold_of != fold)), middle)
         held_out[fold_of == fold] = lesson.start.beliefs(views, tuned).best[answers.nodes[fold_of == fold]]
