@@ -3,11 +3,13 @@
 import argparse
 import json
 import multiprocessing
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -40,24 +42,30 @@ def write_graph(folder: Path, nodes: int, classes: int) -> None:
     (folder / "codebook.yaml").write_text(Codebook(classes=tuple(described)).to_yaml())
 
 
-def watch(command: list[str], code: Path | None) -> tuple[float, int, int]:
-    """Its seconds; the most memory that it and its descendants held together, a shared page counted once; and the
-    most that it held itself, shared pages included.
-    """
-    started, peak, own = time.perf_counter(), 0, 0
+@dataclass
+class Cost:
+    seconds: float = 0
+    memory: int = 0  # the most bytes that all its processes held together, a shared page counted once
+    own_memory: int = 0  # of the first process, shared pages included
+    disk: int = 0  # by which the use of the disk grew, at most
+
+
+def watch(command: list[str], code: Path | None, disk: Path) -> Cost:
+    started, used, cost = time.perf_counter(), shutil.disk_usage(disk).used, Cost()
     with psutil.Popen(command, stdout=subprocess.DEVNULL, cwd=code) as process:
         while process.poll() is None:
             held = 0
             with suppress(psutil.Error):
-                own = max(own, process.memory_info().rss)
+                cost.own_memory = max(cost.own_memory, process.memory_info().rss)
                 for each in [process, *process.children(recursive=True)]:
                     with suppress(psutil.Error):
                         held += each.memory_full_info().pss
-            peak = max(peak, held)
+            cost.memory, cost.disk = max(cost.memory, held), max(cost.disk, shutil.disk_usage(disk).used - used)
             time.sleep(_WATCH_EVERY_SECONDS)
     if process.returncode:
         raise SystemExit(f"{' '.join(command)} failed")
-    return time.perf_counter() - started, peak, own
+    cost.seconds = time.perf_counter() - started
+    return cost
 
 
 def main() -> None:
@@ -68,9 +76,8 @@ def main() -> None:
     options.add_argument("--code", type=Path, help="Run the gclr of this checkout, such as an older one.")
     arguments = options.parse_args()
 
-    print_header(
-        "Case", "Classes", "Nodes", "Seconds", "Times the first", "Peak, GB", "The driver, GB", "Accuracy / NMI"
-    )
+    sizes = ("Memory, GB", "The driver's, GB", "Disk, GB")
+    print_header("Case", "Classes", "Nodes", "Seconds", "Times the first", *sizes, "Accuracy / NMI")
     with tempfile.TemporaryDirectory() as scratch:
         for case in arguments.cases:
             (classes, (command, *chosen)), first = _CASES[case], None
@@ -79,13 +86,15 @@ def main() -> None:
                 if not graph.exists():
                     with multiprocessing.Pool(1) as other_process:  # which gives its memory back
                         other_process.apply(write_graph, (graph, nodes, classes))
-                shared = ["--encoder", "tfidf", "--answers", graph / "answers", "--budget", 1000, "--overwrite"]
+                shared = ["--encoder", "tfidf", "--answers", graph / "answers", "--budget", 1000]
                 shared += ["--out", graph / case, *["--codebook", graph / "codebook.yaml"] * (command == "label")]
                 words = [sys.executable, "-m", "gclr", command, *map(str, [graph, *chosen, *shared])]
-                seconds, peak, own = watch(words, arguments.code)
-                metrics, first = json.loads((graph / case / "summary.json").read_text())["metrics"], first or seconds
-                scores = metrics.get("final", metrics)
-                figures = (f"{seconds:.0f}", f"{seconds / first:.1f}", f"{peak / 1e9:.1f}", f"{own / 1e9:.2f}")
+                shutil.rmtree(graph / case, ignore_errors=True)
+                cost = watch(words, arguments.code, graph)
+                metrics = json.loads((graph / case / "summary.json").read_text())["metrics"]
+                scores, first = metrics.get("final", metrics), first or cost.seconds
+                figures = [f"{cost.seconds:.0f}", f"{cost.seconds / first:.1f}"]
+                figures += [f"{each / 1e9:.2f}" for each in (cost.memory, cost.own_memory, cost.disk)]
                 print_row(
                     case, classes, f"{nodes:,}", *figures, f"{100 * scores['accuracy']:.1f} / {100 * scores['nmi']:.1f}"
                 )
