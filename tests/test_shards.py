@@ -7,10 +7,12 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import gclr
 from benchmarks.generated import planted_graph
+from gclr.io.exchange import Exchange
 from gclr.io.scratch import ScratchFolder
 from gclr.stages import runner
 from tests.helpers import described, write_graph
@@ -163,3 +165,12 @@ def test_a_small_run_without_a_model_loads_neither_ray_nor_torch(topics, tmp_pat
     imported = {line.split("|")[-1].strip() for line in job.stderr.splitlines()}
     assert (job.returncode, "sklearn" in imported) == (0, True)
     assert not imported & {"ray", "torch"}
+
+
+def test_partitions_without_rows_take_next_to_no_disk(tmp_path):
+    table = pa.table({"text": pa.array(map(str, range(20_000)), pa.large_string())})
+    exchange = Exchange(tmp_path, 100, table.schema)
+    exchange.write("one", table, np.full(len(table), 50))
+
+    assert exchange.filled().read(0, 99) == table
+    assert (tmp_path / "one.arrow").stat().st_size < 1.2 * table.nbytes

@@ -26,9 +26,10 @@ class Exchange:
         if len(table):
             order = np.argsort(partitions.astype(np.min_scalar_type(self.partition_count)), kind="stable")
             (rows,) = table.select(self.schema.names).cast(self.schema).take(order).combine_chunks().to_batches()
+            none = rows.take(order[:0])  # an empty slice would be written with all of its offsets
             with writing(self.folder / f"{name}.arrow") as sink, pa.ipc.new_file(sink, self.schema) as writer:
                 for end, size in zip(sizes.cumsum(), sizes, strict=True):
-                    writer.write_batch(rows.slice(end - size, size))
+                    writer.write_batch(rows.slice(end - size, size) if size else none)
         return sizes
 
     def filled(self) -> "Exchange":
