@@ -30,9 +30,10 @@ _COMMANDS: dict[str, Any] = {
     "label": (LabelSettings, LabelRun, label_calls),
 }
 _CHARACTERS_PER_TOKEN = 4
-# Fitted to the peaks that benchmarks/scale.py measures, with room for Ray.
+# They come to between a tenth and a third more than the peaks that benchmarks/scale.py measures.
 _BASE_BYTES, _BYTES_PER_WORKER, _BYTES_PER_SAMPLED_NODE, _BYTES_PER_EDGE = 1.0e9, 0.8e9, 4900, 50
 _BYTES_PER_STEP_ROW, _STORED_PER_NODE, _STORED_PER_EDGE = 320, 3000, 32
+_STORED_PER_DIMENSION, _USUAL_DIMENSIONS = 4, 384  # of an embedding
 
 
 def dry_run(
@@ -71,7 +72,7 @@ def dry_run(
             _memory_bytes(bench, chosen),
             psutil.virtual_memory().total,
             engines,
-            _disk_bytes(bench),
+            _disk_bytes(bench, _USUAL_DIMENSIONS if run.encoder_spec else bench.graph.embedding_width),
         )
 
 
@@ -101,7 +102,8 @@ def _memory_bytes(bench: Workbench, settings: RunSettings) -> int:
     return int(_BASE_BYTES + held + _BYTES_PER_WORKER * workers + _BYTES_PER_STEP_ROW * nodes * (links > 0))
 
 
-def _disk_bytes(bench: Workbench) -> int:
+def _disk_bytes(bench: Workbench, dimensions: int) -> int:
     shards = bench.graph.nodes
     own = shards.file(0).stat().st_size * len(bench.graph) / len(shards.sharding.nodes(0))
-    return int(2 * own + _STORED_PER_NODE * len(bench.graph) + _STORED_PER_EDGE * bench.graph.edge_counts.kept)
+    per_node = _STORED_PER_NODE + _STORED_PER_DIMENSION * dimensions
+    return int(2 * own + per_node * len(bench.graph) + _STORED_PER_EDGE * bench.graph.edge_counts.kept)

@@ -48,9 +48,8 @@ def explain(
     used = summary.llm.model
     if used is None and model is None:
         raise GclrError("This run used no model. Name one with --model to have it write its reasoning.")
-    chosen = {name: value for name, value in summary.settings.items() if name in ModelSettings.model_fields} | {
-        "model": used and used["name"]
-    }
+    chosen = {name: value for name, value in summary.settings.items() if name in ModelSettings.model_fields}
+    chosen["model"] = used and used["name"]
     if not model and chosen.get("endpoint") and not endpoint:  # a folder may be anybody's, and must not decide that
         raise GclrError(
             f"This run used an endpoint. To send the node's text there, add --endpoint {chosen['endpoint']}"
@@ -90,9 +89,8 @@ def _recorded(run: StoredRun, node_id: str) -> Explanation:
     description = next((each.description for each in summary.classes if each.name == likeliest), "")
     linked = np.array(node["neighbours"], int)
     around = run.records(linked).to_pandas().fillna({"label": "no label"})
-    shown = around.sort_values("row").sort_values("source", key=lambda each: each == "graph", kind="stable")[
-        :_SHOWN_NEIGHBOURS
-    ]
+    surest_first = around.sort_values("row").sort_values("source", key=lambda each: each == "graph", kind="stable")
+    shown = surest_first[:_SHOWN_NEIGHBOURS]
     texts = run.trace.take(linked[shown.index], "text")["text"].to_pylist()
     own_stems = stems(" ".join(content_words(node["text"])))
     return Explanation(

@@ -82,9 +82,8 @@ class _Ridge:
 
     def sums(self, views: Views, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
         inputs, residuals, precision = self._rows(views, evidence)
-        return ((precision * inputs).T @ inputs).numpy(force=True), (inputs.T @ (precision * residuals)).numpy(
-            force=True
-        )
+        gram, moments = (precision * inputs).T @ inputs, inputs.T @ (precision * residuals)
+        return gram.numpy(force=True), moments.numpy(force=True)
 
     def held_out(self, weights: np.ndarray, factor: np.ndarray, views: Views, evidence: Evidence) -> Beliefs:
         import torch
