@@ -6,7 +6,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import print_header, print_row
 from benchmarks.pace import paced_label
 from benchmarks.scale import write_graph
 from gclr.runtime.ray_cluster import RayCluster
@@ -17,21 +16,19 @@ _TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("--nodes", type=int, default=100_000)
-    options.add_argument("--context", nargs="+", default=["node", "excerpts"])
+    options.add_argument("--nodes", type=int, default=60_000)
+    options.add_argument("--context", default="excerpts")
     arguments = options.parse_args()
     os.environ |= {"PYTHONPATH": str(_STAND_IN), "STAND_IN_LOG": os.devnull, "STAND_IN_NULL": "1"}
     os.environ["RAY_OVERRIDE_RESOURCES"] = '{"GPU": 2}'  # in name only: an engine on a GPU gets larger calls
     sys.path.append(str(_STAND_IN))
 
-    print_header("Context", "Nodes asked", "Nodes a second")
     with tempfile.TemporaryDirectory() as scratch, RayCluster() as ray_cluster:
         ray_cluster.connect()
         write_graph(graph := Path(scratch), arguments.nodes, 10)
-        for context in arguments.context:
-            chosen = {"codebook": graph / "codebook.yaml", "budget": "100%", "context": context, "model": _TOKENIZER}
-            rate, summary = paced_label(graph, **chosen, min_replicas=2, max_replicas=2)
-            print_row(context, f"{summary['llm']['asked']:,}", f"{rate:,.0f}")
+        chosen = {"codebook": graph / "codebook.yaml", "budget": "100%", "context": arguments.context}
+        rate, summary = paced_label(graph, **chosen, model=_TOKENIZER, min_replicas=2, max_replicas=2)
+    print(f"{summary['llm']['asked']:,} nodes were asked about, at {rate:,.0f} a second.")
 
 
 if __name__ == "__main__":

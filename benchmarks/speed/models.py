@@ -78,18 +78,21 @@ def choose(setting: Setting) -> Iterator[Finding]:
 def replicas(setting: Setting) -> Iterator[Finding]:
     """Simulated: the tests' stand-in for vLLM takes a fixed time over each prompt, one prompt at a time."""
 
-    def rate(count: int, seconds: float, nodes: int) -> float:
+    def rate(count: int) -> float:
         stand_in = {"PYTHONPATH": str(CHECKOUT / "tests/on_a_cluster/stand_in"), "STAND_IN_LOG": "/dev/null"}
-        environment = ENVIRONMENT | stand_in | {"STAND_IN_SECONDS": str(seconds), "CUDA_VISIBLE_DEVICES": ""}
-        chosen = {"model": setting.model, "min_replicas": count, "max_replicas": count, "budget": nodes}
+        environment = ENVIRONMENT | stand_in | {"STAND_IN_SECONDS": str(_SIMULATED_SECONDS), "CUDA_VISIBLE_DEVICES": ""}
+        chosen = {
+            "model": setting.model,
+            "min_replicas": count,
+            "max_replicas": count,
+            "budget": count * _SIMULATED_NODES,
+        }
         folder = setting.prepared(setting.cora).text
         return run_side(Path(sys.executable), "stream_sides:streamed", environment, folder=folder, **chosen)["rate"]
 
-    rates = {count: rate(count, _SIMULATED_SECONDS, count * _SIMULATED_NODES) for count in _REPLICAS}
+    rates = {count: rate(count) for count in _REPLICAS}
     shares = ", ".join(f"{each:.0f} with {count} ({each / count / rates[1]:.0%})" for count, each in rates.items())
     yield (
         f"Simulated engines of {1000 * _SIMULATED_SECONDS:.0f} ms a prompt, in nodes a second by replicas, and as a "
         f"share of linear (target 85%): {shares}."
     )
-    most = _REPLICAS[-1] * _SIMULATED_NODES
-    yield f"With two simulated engines that take no time, this machine passes on {rate(2, 0, most):.0f} nodes a second."
