@@ -75,7 +75,7 @@ class Asker:
         if is_waiting:  # only now, so that a batch file gets the questions of the whole round
             raise Unanswered
         replies = by_node(pa.concat_tables(tables))
-        self.asked = self.asked + len(nodes)
+        self.asked += len(nodes)
         self.skipped = np.append(self.skipped, np.setdiff1d(nodes, replies["node"]))
         self._rounds.append((folder, last_recorded))
         return replies

@@ -95,4 +95,4 @@ def _count(
 
 def _summed(before: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:
     keys = [name for name in own if name != "count"]
-    return pd.concat([before, own] if len(before) else [own]).groupby(keys, as_index=False)["count"].sum()
+    return pd.concat([before, own]).groupby(keys, as_index=False)["count"].sum()
