@@ -14,6 +14,7 @@ from gclr.io.readers.reading import Reading
 from gclr.io.scratch import ScratchFolder
 from gclr.pipeline.engines import cache_folder
 from gclr.settings import ColumnSettings
+from gclr.stages.clean import clean, find_boilerplate
 from gclr.stages.features import make_features
 from gclr.stages.read import read_graph
 from gclr.stages.runner import Stages
@@ -39,9 +40,15 @@ def load_graph(source: Any, edges: Any = None, reading: Reading | None = None, *
     chosen, scratch = ColumnSettings(**columns), ScratchFolder()
     stages, reading = Stages(scratch.path), reading or Reading(chosen.encoding)
     graph, by_id = read_graph(stages, graph_tables(source, edges, chosen, cache_folder(None), reading), reading)
+    graph = clean(stages, graph, find_boilerplate(stages, graph))
     nodes = np.argsort(graph.column("row", np.arange(len(graph))))
     labels: Any = named(graph.column("label", nodes), graph.label_names).to_pylist() if graph.label_names else None
-    whole = (graph.ids(nodes), graph.texts(nodes), graph.adjacency(nodes)[:, nodes], labels)
+    whole = (
+        graph.ids(nodes),
+        graph.nodes.take(nodes, "text")["text"].to_pylist(),
+        graph.adjacency(nodes)[:, nodes],
+        labels,
+    )
     return Loaded(*whole, graph, stages, by_id, nodes, scratch)
 
 

@@ -103,7 +103,7 @@ def _embeddings(data: LabelledSet) -> tuple[np.ndarray, np.ndarray]:
     count, viewing = len(data.truth), data.bench.viewing
     spec, texts = viewing.encoder_spec(RunSettings()), [*data.bench.graph.texts(data.nodes), *map(spoken, data.names)]
     assert spec is not None
-    vectors = normalize(viewing.vectors(spec, RunSettings(), texts))
+    vectors = normalize(viewing.vectors(spec, texts))
     return vectors[:count], vectors[count:]
 
 

@@ -78,7 +78,7 @@ def _prepare(source: str, scratch: Path) -> Prepared:
     with open_workbench(source, None, settings, cache=scratch / "cache") as bench:
         spec = bench.viewing.encoder_spec(settings)
         assert spec is not None
-        vectors = bench.viewing.vectors(spec, settings, graph.texts)
+        vectors = bench.viewing.vectors(spec, graph.texts)
         features = array(bench.viewing.views(settings).shards.features.take(graph.nodes, "joined"), "joined")
     ids, links = pa.array(graph.ids), sp.triu(graph.adjacency)
     nodes = pa.table({"id": ids, "text": graph.texts, "label": graph.given_labels})

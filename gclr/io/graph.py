@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from gclr.io.arrays import array, sparse
@@ -21,6 +22,19 @@ class EdgeCounts:
     self_loops: int = 0
     repeated: int = 0
     weightless: int = 0
+    shared_ends: int = 0  # those whose other end has no text, and joins the documents that share it
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    """`shards` has `plain` (without markup) and `clean` (without boilerplate too), each null if that changed nothing;
+    `key`, which copies share; `is_empty`, of a blank text or a non-answer; and perhaps `marks`, of the boilerplate.
+    """
+
+    shards: Shards
+    with_markup: int = 0
+    with_boilerplate: int = 0
+    non_answers: int = 0
 
 
 @dataclass(frozen=True)
@@ -43,6 +57,7 @@ class Graph:
     embedding_width: int = 0
     id_dtype: str | None = None  # of a caller's whole numbers, in which results give the ids back
     outsiders: int = 0  # nodes of a stored run, which links may lead to; they are numbered after these
+    cleaned: Cleaned | None = None
 
     def __len__(self) -> int:
         return self.sharding.node_count
@@ -61,7 +76,19 @@ class Graph:
         return self.nodes.take(np.asarray(nodes), "id")["id"].to_pylist()
 
     def texts(self, nodes: Nodes) -> list[str]:
-        return self.nodes.take(np.asarray(nodes), "text")["text"].to_pylist()
+        """Without markup and boilerplate."""
+        return self._texts(nodes, "clean", "plain")
+
+    def shown(self, nodes: Nodes, characters: int) -> list[str]:
+        """For a model that reads that many. What recurs may be what it is asked about, so it stays if there is room."""
+        whole = self._texts(nodes, "plain")
+        if self.cleaned is None or not self.cleaned.with_boilerplate:
+            return whole
+        return [own if len(own) <= characters else less for own, less in zip(whole, self.texts(nodes), strict=True)]
+
+    def cleaned_column(self, name: str, nodes: Nodes) -> np.ndarray:
+        assert self.cleaned is not None
+        return array(self.cleaned.shards.take(np.asarray(nodes), name), name)
 
     def stream(self, nodes: Nodes) -> Iterator[str]:
         """Their texts, few at a time."""
@@ -85,7 +112,10 @@ class Graph:
         return self._weighted(sparse(self.links.read(shard), "neighbours", len(self) + self.outsiders))
 
     def kept_open(self) -> "Graph":
-        return replace(self, nodes=replace(self.nodes, opened={}), links=replace(self.links, opened={}))
+        cleaned = self.cleaned and replace(self.cleaned, shards=replace(self.cleaned.shards, opened={}))
+        return replace(
+            self, nodes=replace(self.nodes, opened={}), links=replace(self.links, opened={}), cleaned=cleaned
+        )
 
     def describe(self) -> str:
         counts = self.edge_counts
@@ -96,9 +126,16 @@ class Graph:
         }
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
         merged = f" Repeated edges merged: {counts.repeated:,}." if counts.repeated else ""
-        return f"{len(self):,} nodes, {counts.kept:,} links.{merged}" + (
+        shared = f" Edges to ids without a text, which link the documents that share one: {counts.shared_ends:,}."
+        return f"{len(self):,} nodes, {counts.kept:,} links.{shared * bool(counts.shared_ends)}{merged}" + (
             f" Edges dropped: {dropped}." if dropped else ""
         )
+
+    def _texts(self, nodes: Nodes, *versions: str) -> list[str]:
+        texts, cleaned = self.nodes.take(np.asarray(nodes), "text")["text"], self.cleaned
+        if cleaned and (cleaned.with_markup or cleaned.with_boilerplate):
+            texts = pc.coalesce(*cleaned.shards.take(np.asarray(nodes), *versions).columns, texts)
+        return texts.to_pylist()
 
     def _weighted(self, links: sp.csr_array) -> sp.csr_array:
         links.data /= np.float32(self.mean_weight)

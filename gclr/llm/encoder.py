@@ -11,7 +11,10 @@ from gclr.errors import GclrError, first_line
 from gclr.io.caches import Cache, content_key
 from gclr.io.progress import Progress
 from gclr.llm.hub import resolve_model
+from gclr.settings.method import METHOD
+from gclr.views.excerpts import parts_of
 from gclr.views.hardware import best_device, fast_dtype
+from gclr.views.linalg import unit_rows
 
 ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -29,6 +32,7 @@ class EncoderSpec:
     revision: str
     dtype: str
     prefix: str = ""  # before every text
+    piece_bytes: int = 0  # a longer text is the mean of some pieces; with 0, as up to format 3, only its opening
 
 
 def resolve_encoder(name: str, on_gpu: bool) -> EncoderSpec:
@@ -39,7 +43,8 @@ def resolve_encoder(name: str, on_gpu: bool) -> EncoderSpec:
     # A driver without a GPU cannot ask its workers' GPUs what they support. One that lacks bfloat16 uses float32.
     dtype = "bfloat16" if _has_bfloat16() or (on_gpu and not torch.cuda.is_available()) else "float32"
     prefix = next((prefix for family, prefix in _PREFIXES.items() if re.search(family, Path(name).name.lower())), "")
-    return EncoderSpec(*resolve_model(name, "encoder"), dtype, prefix)
+    piece_bytes = METHOD.piece_bytes // (2 if name == MULTILINGUAL_ENCODER else 1)  # it reads half as many tokens
+    return EncoderSpec(*resolve_model(name, "encoder"), dtype, prefix, piece_bytes)
 
 
 def _has_bfloat16() -> bool:
@@ -72,7 +77,7 @@ class SentenceEncoder:
         import torch
 
         model = self._model
-        lengths = np.minimum([len(model.tokenizer.encode(text)) for text in texts], model.max_seq_length or np.inf)
+        lengths = np.minimum([len(model.tokenizer.encode(text, verbose=False)) for text in texts], model.max_seq_length or np.inf)
         batches = _batches(lengths, _CPU_BATCH_TOKENS if model.device.type == "cpu" else _GPU_BATCH_TOKENS)
         vectors = [
             model.encode(
@@ -119,10 +124,10 @@ def _batches(lengths: np.ndarray, most_tokens: int) -> list[np.ndarray]:
 def embed(
     texts: Iterable[str], count: int, spec: EncoderSpec, stream: EncodeStream, cache: Cache, progress: Progress | None
 ) -> tuple[np.ndarray, int]:
-    """A vector for each of `count` texts, and how many had to be encoded. The texts are read a share at a time."""
+    """A vector for each of `count` texts, and how many pieces had to be encoded. They are read a share at a time."""
     matrix, done, encoded = np.empty((0, 0), np.float32), 0, 0
-    for openings in _shares(texts):
-        openings = [spec.prefix + text for text in openings]
+    for share in _shares(_pieces(text, spec) for text in texts):
+        openings = [piece for pieces in share for piece in pieces]
         keys = {text: content_key(spec.name, spec.revision, spec.dtype, text) for text in openings}
         vectors = cache.get(keys.values())
         # A fixed order makes the batches, and so the rounding, the same in every run; by length, it also saves padding.
@@ -136,21 +141,33 @@ def embed(
             cache.put(new)
             vectors.update(new)
             if progress:
-                progress.update(done + len(vectors), count, "texts")
+                progress.update(done + len(share) * len(vectors) // len(keys), count, "texts")
         rows = np.stack([np.frombuffer(vectors[keys[text]], np.float32) for text in openings])
+        sizes = np.array(list(map(len, share)))
+        is_piece = (sizes > 1).repeat(sizes)
+        rows[is_piece] = unit_rows(rows[is_piece])
+        rows = np.add.reduceat(rows, sizes.cumsum() - sizes)
         matrix = matrix if done else np.empty((count, rows.shape[1]), np.float32)
         matrix[done : done + len(rows)] = rows
         done, encoded = done + len(rows), encoded + len(missing)
     return matrix, encoded
 
 
-def _shares(texts: Iterable[str]) -> Iterator[list[str]]:
-    share: list[str] = []
+def _pieces(text: str, spec: EncoderSpec) -> list[str]:
+    """The first is the text's own opening, of which the encoder reads what it can."""
+    size = len(text.encode())
+    count = min(-(-size // spec.piece_bytes), METHOD.most_pieces) if spec.piece_bytes else 1
+    later = parts_of(text, count, spec.piece_bytes * len(text) // size)[1:] if count > 1 else []
+    return [spec.prefix + piece for piece in (text[:MAX_CHARACTERS], *later)]
+
+
+def _shares(texts: Iterable[list[str]]) -> Iterator[list[list[str]]]:
+    share: list[list[str]] = []
     size = 0
-    for text in texts:
+    for pieces in texts:
         if size >= _BYTES_PER_SHARE:
             yield share
             share, size = [], 0
-        share.append(text[:MAX_CHARACTERS])
-        size += len(share[-1]) + _BYTES_PER_VECTOR
+        share.append(pieces)
+        size += sum(map(len, pieces)) + _BYTES_PER_VECTOR * len(pieces)
     yield share

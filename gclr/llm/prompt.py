@@ -10,6 +10,7 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
 from gclr.errors import GclrError, first_line
+from gclr.views.excerpts import abridged
 
 _SEPARATOR = "\0"
 _DOCUMENT, _REPLY = "D", "R"
@@ -30,6 +31,11 @@ class Document:
             last_space = opening.rfind(" ", max_characters // 2, max_characters + 1)
             opening = opening[: last_space if last_space > 0 else max_characters]
         return cls(opening)
+
+    @classmethod
+    def digest(cls, text: str, max_characters: int) -> "Document":
+        """As `excerpt`, but from all over a long text."""
+        return cls.excerpt(abridged(text, max_characters), max_characters)
 
     def __str__(self) -> str:
         return f"{_SEPARATOR}{_DOCUMENT}{self.text}{_SEPARATOR}"

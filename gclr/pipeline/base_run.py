@@ -62,6 +62,7 @@ class Finished:
     tensors: dict[str, np.ndarray] = field(default_factory=dict)  # beside it
     evidence: Evidence | None = None
     history: Sequence[dict[str, Any]] | None = None
+    empty_class: int | None = None
 
 
 class BaseRun(Generic[Settings]):

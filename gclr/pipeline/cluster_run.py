@@ -167,7 +167,9 @@ class ClusterRun(BaseRun[ClusterSettings]):
 
     def _profiles(self, of_core: Beliefs) -> list[Profile]:
         with self.progress.stage("find keywords"):
-            return profile_clusters(self.graph, of_core, self.views.sample.coarse(self.refinement.k))
+            return profile_clusters(
+                self.graph, of_core, self.views.sample.coarse(self.refinement.k), self.views.sample.originals
+            )
 
     def _name(self, profiles: list[Profile], settled: dict[int, Concept]) -> Codebook:
         if self.model is None:

@@ -14,12 +14,14 @@ from gclr.evidence.table import GIVEN, Evidence
 from gclr.io.arrays import array
 from gclr.io.caches import content_key
 from gclr.io.exchange import Exchange
+from gclr.io.graph import Graph
 from gclr.io.shards import Shards
 from gclr.pipeline.run_in_shards import OldViews, RunInShards
 from gclr.pipeline.workbench import Workbench
 from gclr.run.saved_model import Space
 from gclr.run.stored_run import StoredRun
 from gclr.settings import RunSettings
+from gclr.stages.clean import clean
 from gclr.stages.features import Featurise, features_in
 from gclr.stages.newcomers import OldNodes, Predictor, over_links
 from gclr.stages.read import Outsiders
@@ -59,7 +61,8 @@ class Host:
         stored, stages, graph, space = self._stored, self.stages_of(bench), bench.graph, self._stored.required_space()
         features, around = (stages.shards(name, graph.sharding) for name in ("features", "surroundings"))
         with bench.progress.stage("encode the texts"):
-            vectors = self._vectors(bench, space, known)
+            graph = graph if space.boilerplate is None else clean(stages, graph, space.boilerplate)
+            vectors = self._vectors(bench, graph, space, known)
             stages.run("make features", Featurise(graph, vectors, space.featuriser, features), graph.sharding)
         with bench.progress.stage("smooth over texts and links"):
             assert self.old.vectors is not None
@@ -75,7 +78,7 @@ class Host:
         self._old = self._in_shards.nodes(stages)
         self._old.index(stages, by_id, first)
 
-    def _vectors(self, bench: Workbench, space: Space, known: Shards) -> Shards | None:
+    def _vectors(self, bench: Workbench, graph: Graph, space: Space, known: Shards) -> Shards | None:
         summary, width = self._stored.summary, space.featuriser.embedding_width
         if (encoder := summary.features.encoder) is None:
             if width and bench.graph.embedding_width != width:
@@ -88,7 +91,8 @@ class Host:
         spec = bench.viewing.encoder_spec(settings)
         assert spec is not None
         spec = replace(spec, revision=encoder["revision"], prefix=encoder.get("prefix", ""))
-        return bench.viewing.encode(self.stages_of(bench), spec, settings, known=known)
+        spec = replace(spec, piece_bytes=encoder.get("piece_bytes", 0))
+        return bench.viewing.encode(self.stages_of(bench), graph, spec, settings, space.minority, known=known)
 
     @cached_property
     def _has_outgrown_its_model(self) -> bool:

@@ -1,8 +1,9 @@
 """A graph's views under any settings, each made once: which encoder, where it runs, and the stages that follow."""
 
 import functools
+import itertools
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -20,15 +21,16 @@ from gclr.stages.executor import Needs
 from gclr.stages.features import FITTED_NODES, Encode, encode_on_workers, make_features
 from gclr.stages.runner import Stages
 from gclr.stages.views import SAMPLE_NODES, ShardedViews, sample_views, smooth
+from gclr.views.bridge import Bridge, Minority
 from gclr.views.features import Featuriser
 from gclr.views.hardware import free_gpu_memory
-from gclr.views.language import ENGLISH, common_language
+from gclr.views.language import ENGLISH, Languages, are_foreign
 from gclr.views.wording import Wording
 from gclr.views.words import Words
 
 MOST_NODES_HELD_WHOLE = 5_000_000
 WORDING_SAMPLE = 30_000
-_TEXTS_FOR_LANGUAGE = 300
+_TEXTS_FOR_LANGUAGE, _TEXTS_FOR_BRIDGE = 1000, 2000
 
 
 def views_key(graph: Graph, settings: RunSettings) -> tuple[Any, ...]:
@@ -36,7 +38,8 @@ def views_key(graph: Graph, settings: RunSettings) -> tuple[Any, ...]:
 
 
 def wording_sample(views: ShardedViews) -> np.ndarray:
-    return np.flatnonzero(views.shards.graph.column("has_text", np.arange(views.sample.core)))[:WORDING_SAMPLE]
+    nodes = views.sample.originals
+    return nodes[views.shards.graph.column("has_text", nodes)][:WORDING_SAMPLE]
 
 
 class Viewing:
@@ -47,6 +50,7 @@ class Viewing:
         self._cache, self._progress = VectorStore(absolute(cache) / "features"), stages.progress
         self._features: dict[EncoderSpec | str | None, tuple[Stages, Featuriser, Shards, bool]] = {}
         self._views: dict[tuple[Any, ...], ShardedViews] = {}
+        self._local_encoder = LocalEncoder()
         self.texts_encoded = 0
 
     def views(self, settings: RunSettings, also_encode: Sequence[str] = ()) -> ShardedViews:
@@ -73,7 +77,7 @@ class Viewing:
                 encoded = (
                     embedding[sample],
                     featuriser.means[: featuriser.embedding_width],
-                    self.vectors(spec, settings, classes),
+                    self.vectors(spec, classes),
                 )
             wording = Wording.fit(tfidf[sample], words, classes, encoded) if len(sample) else None
             return views if wording is None else views.beside(wording.of(tfidf, embedding))
@@ -81,20 +85,22 @@ class Viewing:
     def encoder_spec(self, settings: RunSettings) -> EncoderSpec | None:
         if settings.encoder == "tfidf" or (settings.encoder is None and self._graph.embedding_width):
             return None
-        name = settings.encoder or (ENGLISH_ENCODER if self._language == ENGLISH else MULTILINGUAL_ENCODER)
+        name = settings.encoder or (ENGLISH_ENCODER if self._languages.main == ENGLISH else MULTILINGUAL_ENCODER)
         return resolve_encoder(name, self._ray_cluster.uses_gpus(settings.device))
 
-    def vectors(self, spec: EncoderSpec, settings: RunSettings, texts: Sequence[str]) -> np.ndarray:
-        """Of a few texts."""
-        found, encoded = embed(texts, len(texts), spec, self._stream(settings), self._cache, self._progress)
+    def vectors(self, spec: EncoderSpec, texts: Sequence[str]) -> np.ndarray:
+        """Of a few texts, in this process: engines may hold every worker's GPU."""
+        found, encoded = embed(texts, len(texts), spec, self._local_encoder, self._cache, self._progress)
         self.texts_encoded += encoded
         return found
 
     def encode(
         self,
         stages: Stages,
+        graph: Graph,
         spec: EncoderSpec,
         settings: RunSettings,
+        minority: Minority | None,
         more: Sequence[str] = (),
         known: Shards | None = None,
     ) -> Shards:
@@ -102,7 +108,7 @@ class Viewing:
         self._engines.release()
         vectors, on_gpu = stages.shards("vectors", self._graph.sharding), self._ray_cluster.uses_gpus(settings.device)
         needs = Needs([self._cache.folder.parent], gpu=on_gpu, actors=settings.max_replicas)
-        encode = Encode(self._graph, spec, LocalEncoder(), self._cache, vectors, more, known=known)
+        encode = Encode(graph, spec, LocalEncoder(), self._cache, vectors, more, known=known, minority=minority)
         if not stages.spreads(len(vectors.sharding), needs):
             encode = replace(encode, stream=self._stream(settings), progress=self._progress)
         self.texts_encoded += sum(stages.run("encode", encode, vectors.sharding, needs))
@@ -112,8 +118,24 @@ class Viewing:
         return vectors
 
     @functools.cached_property
-    def _language(self) -> str | None:
-        return common_language(self._graph.texts(self._graph.with_text(_TEXTS_FOR_LANGUAGE)))
+    def _languages(self) -> Languages:
+        return Languages.of(self._graph.stream(self._graph.with_text(_TEXTS_FOR_LANGUAGE)))
+
+    def minority(self, settings: RunSettings) -> Minority | None:
+        """An encoder that the user named is taken to know their languages."""
+        spec = self.encoder_spec(settings)
+        if spec is None or (main := self._languages.main) is None or not self._languages.has_minority:
+            return None
+        if settings.encoder or main != ENGLISH:
+            return Minority(main)
+
+        def fit() -> Bridge:
+            texts = self._graph.texts(self._graph.with_text(_TEXTS_FOR_BRIDGE))
+            english = list(itertools.compress(texts, ~are_foreign(texts, ENGLISH)))
+            other = resolve_encoder(MULTILINGUAL_ENCODER, self._ray_cluster.uses_gpus(settings.device))
+            return Bridge.fit(self.vectors(other, english), self.vectors(spec, english), asdict(other))
+
+        return Minority(main, self._stages.once("bridge", Bridge, fit))
 
     def _stream(self, settings: RunSettings) -> Any:
         needs = Needs(gpu=self._ray_cluster.uses_gpus(settings.device), actors=settings.max_replicas)
@@ -132,9 +154,9 @@ class Viewing:
                     vectors = self._graph.nodes if key is None and self._graph.embedding_width else None
                     made = make_features(stages, self._graph, vectors, with_words=vectors is None)
                 else:
-                    vectors = self.encode(stages, spec, settings, also_encode)
+                    vectors = self.encode(stages, self._graph, spec, settings, self.minority(settings), also_encode)
                     # Among several languages, shared words would group texts by their language.
-                    made = make_features(stages, self._graph, vectors, with_words=self._language is not None)
+                    made = make_features(stages, self._graph, vectors, with_words=self._languages.main is not None)
                     stages.drop(vectors)
                 self._features[key] = (stages, *made)
         return self._features[key]

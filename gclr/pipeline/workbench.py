@@ -23,6 +23,7 @@ from gclr.settings import ColumnSettings, InMemory, RunSettings, idle_settings
 from gclr.settings.locations import Location, locate
 from gclr.settings.method import METHOD
 from gclr.stages.answer_table import AnswerTable, read_answer_table
+from gclr.stages.clean import clean, find_boilerplate
 from gclr.stages.pick import given_labels
 from gclr.stages.read import Outsiders, likely_size, read_graph, source_key
 from gclr.views.hardware import cpu_only
@@ -46,6 +47,10 @@ class Workbench:
         sized = replace(space.stages, node_count=max(len(self.graph), self.graph.edge_counts.kept // 10))
         self._reading_stages = sized.within(f"read-{key}")
         self.stages = sized.within(f"graph-{METHOD.version}-{self.graph.digest[:16]}-{self.graph.sharding.shard_nodes}")
+        if outsiders is None:  # `assign` cleans its documents as their run did
+            with self.progress.stage("clean the texts"):
+                self.boilerplate = find_boilerplate(self.stages, self.graph)
+                self.graph = clean(self.stages, self.graph, self.boilerplate)
         self.engines = Engines(self.ray_cluster, cache, self.progress, self.stages.is_large)
         self.viewing = Viewing(self.graph, self.stages, self.ray_cluster, self.engines, cache)
         self.trainer = Trainer(OnTune(self.ray_cluster, self.engines, self.progress), open_store(cache, "weights"))

@@ -48,7 +48,8 @@ def write_run(run: BaseRun[Any], finished: Finished, folder: RunFolder, with_rep
         named = stages.within(content_key(finished.layout.names)[:16])
         ordered = in_input_order(named, graph, partial(finished.layout.assignments, graph, labels.predictions))
 
-    space = Space(views.featuriser, None, None, {}, views.viewer, views.wording, finished.model)
+    reading = (run.bench.boilerplate, run.bench.viewing.minority(run.settings), finished.empty_class)
+    space = Space(views.featuriser, None, None, {}, views.viewer, views.wording, finished.model, *reading)
     files: dict[str, Content] = {
         ASSIGNMENTS: lambda file: write_parquet(file, tables_in(ordered)),
         CODEBOOK: summary.codebook.to_yaml().encode(),

@@ -14,6 +14,7 @@ _NAMED_SKIPS = 10
 _VIEWS = {
     "embedding": "embeddings",
     "topics": "words",
+    "boilerplate": "boilerplate",
     "similar_texts": "similar texts",
     "coarse": "broad topics",
     "near_links": "near links",

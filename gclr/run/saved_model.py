@@ -14,6 +14,8 @@ from gclr.io.arrays import array
 from gclr.io.tensors import OUTLINE, as_tensors, from_tensors, tensor_bytes
 from gclr.run.folder import FORMAT_VERSION
 from gclr.settings.locations import Location
+from gclr.views.boilerplate import Boilerplate
+from gclr.views.bridge import Minority
 from gclr.views.features import FEATURE_COLUMNS, Features, Featuriser
 from gclr.views.views import LINK_VIEWS, Viewer
 from gclr.views.wording import Wording
@@ -36,6 +38,9 @@ class Space:
     viewer: Viewer | None = None  # None in format 1
     wording: Wording | None = None
     model: Model | None = None  # None in format 1, and where fine-tuned networks decided
+    boilerplate: Boilerplate | None = None  # None up to format 3, whose texts were read as they are
+    minority: Minority | None = None
+    empty_class: int | None = None  # the number of the cluster of blank texts and non-answers
 
     def with_vectors(self, vectors: pa.Table) -> "Space":
         own = Features(array(vectors, "joined"), {}, array(vectors, "text_hash"))

@@ -12,7 +12,17 @@ class Diffusion:
 @dataclass(frozen=True)
 class Method:
     # Part of a run's identity. Raise it with any change that moves results, so that no old run passes for a new one.
-    version: int = 3
+    version: int = 4
+
+    # Reading
+    boilerplate_share: float = 0.02  # of the documents, which a passage must be in unless it is a long footer
+    telling_lift: float = 1.5  # a passage is kept if its documents share other words that much more than others do
+    copy_cosine: float = 0.85  # near-duplicates have features that alike,
+    copy_overlap: float = 0.7  # and that share of their wording in common
+    piece_bytes: int = 2000  # a text gets a piece for each that many, of which an encoder reads over half
+    most_pieces: int = 5
+    shared_end_weight: float = 1.0  # beside a link's 1, of all that a document gets through one author or tag
+    minority_share: float = 0.005  # of the texts, from which other languages are looked after
 
     # Views
     topic_half_weight_words: float = 9  # in a text of that many words, topics have half the embedding's variance

@@ -49,9 +49,12 @@ class OldNodes:
 
     def _index(self, by_id: Exchange, first: int, shard: int) -> None:
         nodes = self.sharding.nodes(shard)
-        send_by_id(
-            by_id, f"old-{shard}", pa.table({"id": self.trace.take(nodes, "id")["id"], "node": first + nodes}), "id"
-        )
+        index = {
+            "id": self.trace.take(nodes, "id")["id"],
+            "node": first + nodes,
+            "is_blank": np.full(len(nodes), False),
+        }
+        send_by_id(by_id, f"old-{shard}", pa.table(index), "id")
 
 
 def find_known(stages: Stages, graph: Graph, by_id: Exchange, old: OldNodes, by_text: bool) -> tuple[Shards, int, int]:

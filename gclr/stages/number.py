@@ -14,7 +14,7 @@ from gclr.io.readers.labels import places_among
 from gclr.io.shards import Shards
 from gclr.stages.scan import Report, send_by_id, send_by_key
 
-ID_INDEX = pa.schema({"id": pa.large_string(), "node": pa.int32()})
+ID_INDEX = pa.schema({"id": pa.large_string(), "node": pa.int32(), "is_blank": pa.bool_()})
 PARTITIONS_PER_TASK = 4  # a shard reads whole partitions, so they should be smaller than it
 
 
@@ -67,7 +67,8 @@ class WriteNodes:
         if len(table) and not table["embedding"].null_count:
             columns["embedding"] = pc.list_flatten(table["embedding"]).to_numpy().reshape(len(table), -1)
         self.nodes.write(shard, columns)
-        send_by_id(self.by_id, shard, pa.table({"id": table["id"], "node": nodes}), "id")
+        is_blank = ~array(table, "has_text") & ("embedding" not in columns)
+        send_by_id(self.by_id, shard, pa.table({"id": table["id"], "node": nodes, "is_blank": is_blank}), "id")
         facts = [np.asarray(columns[name]) for name in ("row", "content", "label", "split")]
         return {"digest": mixed(long_hashes(table["id"].cast(pa.large_binary()).to_pylist()), *facts).sum()}
 

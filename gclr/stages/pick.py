@@ -1,6 +1,6 @@
 """Pick a round's nodes. Each stratum, a fixed run of node numbers, picks its share, whatever the shards are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,6 +13,7 @@ from gclr.evidence.table import NO_ANSWER
 from gclr.io.arrays import array, places_in, table_of
 from gclr.io.graph import Graph
 from gclr.io.shards import Sharding, Shards
+from gclr.stages.predict import twin_keys
 from gclr.stages.runner import Stages
 from gclr.stages.views import ShardedViews, ViewShards
 from gclr.views.linalg import row_sample
@@ -76,8 +77,11 @@ class Pool:
             (each, asked[of_asked == each], *sizes) for each, *sizes in zip(strata, looked_at, quotas, strict=True)
         ]
         tasks = [task for task in tasks if task[-1]]
-        source = views.shards if self._stages.spreads(len(tasks)) else views
-        picked = self._stages.collect("pick nodes", partial(_pick, self._candidates, source, picker), tasks)
+        source, graph = views.shards if self._stages.spreads(len(tasks)) else views, views.shards.graph
+        keys_of = partial(twin_keys, graph, bool(views.shards.over_links))
+        known = np.unique(array(self._stages.gather(keys_of, asked, graph.sharding), "key"))
+        pick = partial(_pick, self._candidates, source, picker, partial(_are_new, keys_of, known))
+        picked = self._stages.collect("pick nodes", pick, tasks)
         return np.sort(np.concatenate([np.array([], int), *picked]))
 
 
@@ -103,10 +107,24 @@ def _predicted(predict: Predict, views: Views, nodes: np.ndarray) -> Beliefs:
     return predict(nodes, views)
 
 
+def _are_new(keys_of: Callable[[np.ndarray], pa.Table], known: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """Whether each is the first of its twins, none of which has been asked about."""
+    keys, is_first = array(keys_of(nodes), "key"), np.full(len(nodes), False)
+    is_first[np.unique(keys, return_index=True)[1]] = True
+    return (keys == 0) | (is_first & (places_in(known, keys) < 0))
+
+
 def _pick(
-    candidates: Candidates, views: ViewShards | ShardedViews, picker: Picker, task: tuple[int, np.ndarray, int, int]
+    candidates: Candidates,
+    views: ViewShards | ShardedViews,
+    picker: Picker,
+    are_new: Callable[[np.ndarray], np.ndarray],
+    task: tuple[int, np.ndarray, int, int],
 ) -> np.ndarray:
     stratum, asked, looked_at, count = task
     nodes = np.setdiff1d(candidates.of(stratum), asked)
     nodes = nodes[row_sample(len(nodes), looked_at, picker.seed)]
-    return nodes if count >= len(nodes) else nodes[picker(nodes, views.take(nodes), count)]
+    new = nodes[is_new := are_new(nodes)]
+    if count >= len(new):  # the question about a copy is the same, so the cache answers it
+        return np.append(new, nodes[~is_new][: count - len(new)])
+    return new[picker(new, views.take(new), count)]

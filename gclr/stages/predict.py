@@ -52,22 +52,22 @@ class Twins:
     @classmethod
     def of(cls, views: ShardedViews, settled: Evidence) -> "Twins":
         graph, uses_links = views.shards.graph, bool(views.shards.over_links)
-        keys = array(views.stages.gather(partial(_keys, graph, uses_links), settled.nodes, graph.sharding), "key")
+        keys = array(views.stages.gather(partial(twin_keys, graph, uses_links), settled.nodes, graph.sharding), "key")
         return cls(graph, uses_links, settled, *np.unique(keys, return_index=True))
 
     def __call__(self, nodes: np.ndarray, views: Views) -> np.ndarray:
         """Each node's own row of `settled`, or else its twin's, or -1."""
-        rows, keys = self.settled.rows_of(nodes), array(_keys(self.graph, self.uses_links, nodes), "key")
+        rows, keys = self.settled.rows_of(nodes), array(twin_keys(self.graph, self.uses_links, nodes), "key")
         places = places_in(self.keys, keys)
         has_twin = (rows < 0) & (places >= 0) & (keys != 0) & views.features.any(1)
         rows[has_twin] = self.rows[places[has_twin]]
         return rows
 
 
-def _keys(graph: Graph, uses_links: bool, nodes: np.ndarray) -> pa.Table:
+def twin_keys(graph: Graph, uses_links: bool, nodes: np.ndarray) -> pa.Table:
     """0 for a node that its links set apart."""
     is_alone = pc.list_value_length(graph.links.take(nodes, "neighbours")["neighbours"]).to_numpy() == 0
-    return pa.table({"key": graph.column("content", nodes) * (is_alone | (not uses_links))})
+    return pa.table({"key": graph.cleaned_column("key", nodes) * (is_alone | (not uses_links))})
 
 
 def with_neighbours(stages: Stages, views: ShardedViews, alone: Predict, class_count: int, share: float) -> Predict:

@@ -19,7 +19,16 @@ from gclr.io.readers.pieces import Piece
 from gclr.io.readers.reading import Reading
 from gclr.io.shards import Sharding, Shards
 from gclr.settings import BLOCK_NODES, NO_COLUMN
-from gclr.stages.link import FROM_NODES, LINK_ENDS, FindSources, FindTargets, SplitLists, WriteLinks
+from gclr.stages.link import (
+    FROM_NODES,
+    LINK_ENDS,
+    MEMBERS,
+    FindSources,
+    FindTargets,
+    JoinMembers,
+    SplitLists,
+    WriteLinks,
+)
 from gclr.stages.number import ID_INDEX, PARTITIONS_PER_TASK, SpreadCopies, WriteNodes
 from gclr.stages.runner import Stages
 from gclr.stages.scan import SCANNED_NODES, Report, SendEdges, SendNodes, scan
@@ -120,24 +129,30 @@ def names_and_places(meant: dict[str, str | None]) -> tuple[list[str], dict[str,
 def _link(
     stages: Stages, by_id: Exchange, by_source: Exchange, links: Shards, outsiders: int, is_weighted: bool
 ) -> tuple[EdgeCounts, list[Report], int]:
-    """Also returns the reports of the shards, and how many edges join two known ids."""
+    """Also returns the reports of the shards, and how many edges were of any use."""
     partitions, sharding = range(by_id.partition_count), links.sharding
     by_target = stages.exchange("by-target", len(partitions), FROM_NODES)
     by_shard = stages.exchange("by-shard", len(sharding), LINK_ENDS)
+    by_hub = stages.exchange("by-hub", len(partitions), MEMBERS)
     sources = stages.run("find sources", FindSources(by_id, by_source, by_target, sharding.node_count), partitions)
     if repeated := _total(sources, "repeated_ids"):
         example = min(report["such_as"] for report in sources if report["repeated_ids"])
         raise GclrError(f"The nodes table has duplicate ids ({repeated:,}), such as {example!r}.")
     stages.drop(by_source)
-    targets = stages.run("find targets", FindTargets(by_id, by_target.filled(), by_shard, links), partitions)
+    targets = stages.run("find targets", FindTargets(by_id, by_target.filled(), by_shard, by_hub, sharding), partitions)
     stages.drop(by_target)
+    hub_partitions = partitions if _total(targets, "members") else ()
+    joined = stages.run("link through shared ends", JoinMembers(by_hub.filled(), by_shard, sharding), hub_partitions)
+    stages.drop(by_hub)
     heaviest = max(report["heaviest"] for report in sources) if is_weighted else None
     linked = stages.run("merge links", WriteLinks(by_shard.filled(), links, outsiders, heaviest), sharding)
     stages.drop(by_shard)
     known, weighty, distinct, used = (_total(targets, name) for name in ("known", "weighty", "distinct", "used"))
     kept = _total(linked, "ends_of_pairs") // 2
-    counts = EdgeCounts(kept, _total(sources, "edges") - known, weighty - distinct, used - kept, known - weighty)
-    return counts, linked, known
+    unknown = _total(sources, "edges") - known - _total(joined, "without_row")
+    repeated = 0 if _total(joined, "made") else used - kept  # among derived links, repeats cannot be told
+    counts = EdgeCounts(kept, unknown, weighty - distinct, repeated, known - weighty, _total(joined, "joining"))
+    return counts, linked, known + (_total(targets, "members") if outsiders else counts.shared_ends)
 
 
 def _checked(reports: Sequence[Report], fewest: int, reading: Reading) -> tuple[int, int]:

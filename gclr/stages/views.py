@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,10 +12,11 @@ import scipy.sparse as sp
 from gclr.io.arrays import array, sparse, table_of
 from gclr.io.graph import Graph, nearest_in_turn
 from gclr.io.shards import Shards
-from gclr.stages.features import FITTED_NODES, feature_columns, features_in
+from gclr.stages.features import FITTED_NODES, distinct, enough_of, feature_columns, features_in
 from gclr.stages.runner import Stages
 from gclr.stages.smooth import LookUp, over_links, surroundings_in
-from gclr.views.anchors import Anchors
+from gclr.views.anchors import MOST_ANCHORS, Anchors
+from gclr.views.copies import are_copies
 from gclr.views.features import Featuriser
 from gclr.views.link_weight import link_weight
 from gclr.views.views import GraphViews, Viewer, Views
@@ -25,6 +26,25 @@ from gclr.views.words import Words
 SAMPLE_NODES = 2**16
 _SAMPLE_LINKS, _LINKS_PER_NODE = 50_000, 10
 Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Originals:
+    """Those of the first nodes that have a say in what the groups are: no copy, non-answer or blank."""
+
+    nodes: np.ndarray
+    copy_share: float
+
+    @classmethod
+    def find(cls, graph: Graph, features: Shards) -> "Originals":
+        nodes, first = distinct(graph, SAMPLE_NODES), graph.first(SAMPLE_NODES)
+        joined = array(features.take(nodes, "joined"), "joined")
+        nodes, joined = (each[joined.any(1)] if joined.any() else each for each in (nodes, joined))
+        is_copy = are_copies(joined[:MOST_ANCHORS].astype(np.float32), lambda rows: graph.texts(nodes[rows]))
+        kept = enough_of(np.delete(nodes, np.flatnonzero(is_copy)), nodes)
+        said = first[~graph.cleaned_column("is_empty", first)]
+        repeats = len(said) - len(np.unique(graph.cleaned_column("key", said))) if len(nodes) < len(said) else 0
+        return cls(kept, (repeats + len(nodes) - len(kept)) / len(first))
 
 
 @dataclass(frozen=True)
@@ -38,15 +58,20 @@ class ViewShards:
     over_links: dict[str, Shards]
     viewer: Viewer  # only its anchors, until the sample is drawn
     wording: Wording | None = None
+    originals: Originals | None = None  # None for `assign`'s documents
 
     def take(self, nodes: np.ndarray) -> Views:
         return self.views_in(self.rows(nodes))
 
     def rows(self, nodes: np.ndarray) -> pa.Table:
-        tables = [self.features.take(nodes, *feature_columns(self.featuriser)), self.surroundings.take(nodes)]
+        tables = [self.features.take(nodes, *self._feature_columns), self.surroundings.take(nodes)]
         tables += [shards.take(nodes).rename_columns([name]) for name, shards in self.over_links.items()]
         tables += [table_of({"words": self.tfidf(nodes, self.wording.words)})] if self.wording else []
         return pa.table({name: table[name] for table in tables for name in table.column_names})
+
+    @cached_property
+    def _feature_columns(self) -> list[str]:
+        return feature_columns(self.features)
 
     def views_in(self, rows: pa.Table) -> Views:
         own, over = features_in(rows), {name: array(rows, name) for name in self.over_links}
@@ -101,17 +126,21 @@ class ShardedViews:
 
 def smooth(stages: Stages, graph: Graph, featuriser: Featuriser, features: Shards, with_links: bool) -> ViewShards:
     def fit() -> Anchors:
-        return Anchors.fit(features_in(features.take(graph.first(FITTED_NODES), *feature_columns(featuriser))))
+        first = features.take(np.arange(originals.nodes[: MOST_ANCHORS + 1][-1] + 1), *feature_columns(features))
+        return Anchors.fit(features_in(first), originals.nodes[: MOST_ANCHORS + 1])
 
+    originals = stages.once("originals", Originals, partial(Originals.find, graph, features))
     anchors, around = stages.once("anchors", Anchors, fit), stages.shards("surroundings", graph.sharding)
     stages.run("find similar texts", LookUp(graph, features, anchors, around), graph.sharding)
     over = over_links(stages, graph, features, anchors, around) if with_links and graph.edge_counts.kept else {}
-    return ViewShards(graph, featuriser, features, around, over, Viewer(anchors, 0.0, np.zeros(0), np.zeros(0)))
+    viewer = Viewer(anchors, 0.0, np.zeros(0), np.zeros(0))
+    return ViewShards(graph, featuriser, features, around, over, viewer, originals=originals)
 
 
 def sample_views(stages: Stages, shards: ViewShards, weight: float | None, is_whole: bool) -> ShardedViews:
     """`weight` is that of the links, and is estimated unless it is given. `is_whole` samples every node."""
-    graph, anchors = shards.graph, shards.viewer.anchors
+    assert shards.originals is not None
+    graph, anchors, counted = shards.graph, shards.viewer.anchors, shards.originals.nodes
     core = graph.first(len(graph) if is_whole else SAMPLE_NODES)
     links, linked_rows, beyond = graph.adjacency(core), None, core[:0]
     if len(core) < len(graph):
@@ -121,7 +150,7 @@ def sample_views(stages: Stages, shards: ViewShards, weight: float | None, is_wh
         rows = pa.concat_tables([rows, stages.gather(shards.rows, beyond, graph.sharding)])
 
     def fit() -> Viewer:
-        chosen, first = weight if shards.over_links else 0.0, rows[: min(len(core), FITTED_NODES)]
+        chosen, first = weight if shards.over_links else 0.0, rows.take(counted[:FITTED_NODES])
         if chosen is None:
             joined = array(rows, "joined").astype(np.float32)
             chosen = round(link_weight(links, array(rows, "degree"), joined), 2) if links.nnz else 0.0
@@ -129,9 +158,8 @@ def sample_views(stages: Stages, shards: ViewShards, weight: float | None, is_wh
         return Viewer.fit(anchors, chosen, array(first, "smoothed"), far_links)
 
     shards = replace(shards, viewer=stages.once(f"viewer-{weight}-{len(core)}", Viewer, fit))
-    return ShardedViews(
-        shards, GraphViews.of(shards.views_in(rows), len(core), links, linked_rows), np.append(core, beyond), stages
-    )
+    sample = GraphViews.of(shards.views_in(rows), len(core), links, counted, linked_rows)
+    return ShardedViews(shards, sample, np.append(core, beyond), stages)
 
 
 def _some_links(links: sp.csr_array) -> tuple[sp.csr_array, int, np.ndarray]:

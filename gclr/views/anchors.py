@@ -36,9 +36,9 @@ class Anchors:
     cells: np.ndarray | None = None  # for the search, if the anchors are a sample
 
     @classmethod
-    def fit(cls, features: Features) -> "Anchors":
-        """`features` are those of the graph's first nodes."""
-        with_text = np.flatnonzero(features.joined.any(1))
+    def fit(cls, features: Features, counted: np.ndarray) -> "Anchors":
+        """`features` are those of the graph's first nodes, and the anchors are among the `counted` of these."""
+        with_text = counted[features.joined[counted].any(1)]
         own = features.of_rows(nodes := with_text[:MOST_ANCHORS])
         points = own.joined
         count = neighbour_count(len(nodes), METHOD.similar_texts)

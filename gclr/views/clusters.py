@@ -23,7 +23,8 @@ def find_centres(views: GraphViews, count: int, seed: int) -> np.ndarray:
 
 def sharpened(views: GraphViews, cluster_count: int) -> np.ndarray:
     """A sample of the nodes, drawn towards their nearest neighbours so that k-means follows dense regions."""
-    rows = views.first(max(_FITTED_ROWS, _FITTED_ROWS_PER_CLUSTER * cluster_count))
+    rows = views.originals[: max(_FITTED_ROWS, _FITTED_ROWS_PER_CLUSTER * cluster_count)]
+    rows = rows if len(rows) >= cluster_count else views.first(_FITTED_ROWS)
     points = views.coarse(cluster_count, rows)
     count = neighbour_count(len(points), max(1, min(_SHARPENING_NEIGHBOURS, len(points) // (2 * cluster_count))))
     return unit_rows(diffuse(points, nearest_neighbours(points, count), _SHARPENING))

@@ -22,7 +22,7 @@ class Features:
     """Each matrix is [nodes, columns], centred, with rows of unit length, or zero where a text says nothing."""
 
     joined: np.ndarray  # principal components, strongest first
-    kinds: dict[str, np.ndarray]  # `embedding` and `topics`, as far as there are any; in half precision
+    kinds: dict[str, np.ndarray]  # `embedding`, `topics` and `boilerplate`, as far as there are any; half precision
     text_hashes: np.ndarray
 
     def of_rows(self, rows: np.ndarray | slice) -> "Features":
@@ -41,18 +41,22 @@ class Featuriser:
     topic_half_weight_words: float = METHOD.topic_half_weight_words
 
     @classmethod
-    def fit(cls, texts: Iterable[str] | None, vectors: np.ndarray | None, count: int) -> "Featuriser":
-        """On a sample of `count` nodes: their texts, if words are to count, and their embeddings, if there are any."""
+    def fit(cls, texts: Iterable[str] | None, vectors: np.ndarray | None, counted: np.ndarray) -> "Featuriser":
+        """On a sample: its texts, if words are to count, and its embeddings, if there are any.
+
+        All of it makes the vocabulary, but only the `counted` rows make the directions.
+        """
         words, tfidf, topics = None, None, np.zeros((0, 1), np.float32)
         if texts is not None:
             # Beside an embedding, which knows the subject, the small words add the kind of text.
             words, tfidf = Words.fit(texts, with_stop_words=vectors is not None)
             if tfidf is None:
-                tfidf = sp.csr_array((count, 0), dtype=np.float32)
+                tfidf = sp.csr_array((len(counted), 0), dtype=np.float32)
             else:
+                tfidf = tfidf[counted]
                 topics = randomized_svd(tfidf, min(_TOPICS, *tfidf.shape), n_iter=5, random_state=0)[2].T
         fitted = cls(words, topics.astype(np.float16), np.zeros(0), np.zeros(0), np.zeros(0))
-        kinds, lengths = fitted._kinds(tfidf, vectors)
+        kinds, lengths = fitted._kinds(tfidf, None if vectors is None else vectors[counted])
         means = [kind.sum(0, dtype=np.float64) / max(kind.any(1).sum(), 1) for kind in kinds.values()]
         fitted = replace(fitted, means=np.hstack(means).astype(np.float32))
         centre, axes = principal_axes(joined := fitted._side_by_side(fitted._centred(kinds), lengths), FEATURE_COLUMNS)

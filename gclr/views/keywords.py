@@ -5,26 +5,31 @@ import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import regex
+from icu4py.breakers import WordBreaker
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 from sklearn.preprocessing import normalize
 
-from gclr.views.language import UNSPACED, with_spaces
+from gclr.views.excerpts import abridged
+from gclr.views.words import UNSPACED
 
 _CANDIDATES = 200
 KEYWORD_CHARACTERS = 1000
 _PHRASE_BONUS = 1.5  # a phrase is rarer than its words, and says more
 _SAME_DOCUMENTS = 0.7
+_LETTERS, _HIRAGANA = regex.compile(r"[\p{L}\p{M}\u200c\u200d]+"), re.compile("[\u3040-\u309f]+")
 _EMPTY_WORDS = ENGLISH_STOP_WORDS | {"use", "used", "uses", "using", "given", "does"}
 
 
 def distinctive_keywords(texts_by_cluster: Sequence[Sequence[str]], count: int = 8) -> list[tuple[str, ...]]:
     counter = CountVectorizer(analyzer=_terms, binary=True, dtype=np.float32)
     try:
-        used = counter.fit_transform(text[:KEYWORD_CHARACTERS] for texts in texts_by_cluster for text in texts)
+        used = counter.fit_transform(keyword_source(text) for texts in texts_by_cluster for text in texts)
     except ValueError:  # no words at all
         return [() for _ in texts_by_cluster]
     terms = counter.get_feature_names_out()
     bonus = np.array([_PHRASE_BONUS if " " in term else 1.0 for term in terms])
+    bonus[np.char.str_len(terms.astype(str)) == 1] = 0  # one character is only half of a compound
     weights = normalize(used)  # a word of a short text says more about it
     total = np.asarray(weights.sum(0)).ravel()
     keywords, first = [], 0
@@ -38,30 +43,42 @@ def distinctive_keywords(texts_by_cluster: Sequence[Sequence[str]], count: int =
     return keywords
 
 
+def keyword_source(text: str) -> str:
+    return abridged(text, KEYWORD_CHARACTERS)[:KEYWORD_CHARACTERS]
+
+
 def content_words(text: str) -> list[str]:
     """The words that carry meaning, in lower case, each once."""
-    return list(dict.fromkeys(term for term in _terms(text) if " " not in term))
+    return list(dict.fromkeys(term for term in _terms(text) if " " not in term and len(term) > 1))
 
 
 def stems(text: str) -> set[str]:
-    words = re.findall(r"[^\W_]+", with_spaces(text.casefold()))
+    words = (token for token in _tokens(text.casefold().replace("_", " ")) if token[0].isalnum())
     return {word.removesuffix("s")[:6] for word in words if word not in ENGLISH_STOP_WORDS}
 
 
 def _terms(text: str) -> Iterator[str]:
     """Words that carry meaning, and pairs of them that stand side by side."""
-    tokens = re.findall(r"\w+|[^\w\s-]", with_spaces(text.lower()))
-    for meaningful, run in itertools.groupby(tokens, _carries_meaning):
+    for meaningful, run in itertools.groupby(_tokens(text.lower()), _carries_meaning):
         if meaningful:
             words = list(run)
             yield from words
-            yield from (f"{a} {b}" for a, b in itertools.pairwise(words) if not UNSPACED.match(a))
+            yield from (f"{a} {b}" for a, b in itertools.pairwise(words))
+
+
+def _tokens(text: str) -> list[str]:
+    """Words and punctuation. ICU finds the words of scripts that have no spaces by its dictionaries."""
+    if text.isascii():
+        return re.findall(r"\w+|[^\w\s-]", text)
+    return [token for token in WordBreaker(re.sub("['’]", "|", text), "und") if token.strip() not in ("", "-")]
 
 
 def _carries_meaning(token: str) -> bool:
-    return (len(token) > 2 and token.isalpha() and token not in _EMPTY_WORDS) or (
-        len(token) == 2 and bool(UNSPACED.match(token))
-    )
+    if token.isascii():
+        return len(token) > 2 and token.isalpha() and token not in _EMPTY_WORDS
+    if UNSPACED.match(token):  # a short run of hiragana is a particle or an ending
+        return bool(_LETTERS.fullmatch(token)) and not (len(token) < 4 and _HIRAGANA.fullmatch(token))
+    return len(token.encode()) > 4 and bool(_LETTERS.fullmatch(token))
 
 
 def _varied(terms: list[str], documents: np.ndarray, count: int) -> tuple[str, ...]:
@@ -77,4 +94,8 @@ def _varied(terms: list[str], documents: np.ndarray, count: int) -> tuple[str, .
             covered |= words
         if len(chosen) == count:
             break
-    return tuple(terms[index] for index in chosen)
+    return tuple(_as_written(terms[index]) for index in chosen)
+
+
+def _as_written(term: str) -> str:
+    return term.replace(" ", "") if all(map(UNSPACED.fullmatch, term.split())) else term

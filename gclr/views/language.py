@@ -1,30 +1,47 @@
-"""The language of a graph, and words for the scripts that have no spaces."""
+"""The languages of a graph's texts."""
 
-import itertools
-import re
+import functools
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gclr.settings.method import METHOD
 
 ENGLISH = "en"
-UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]+")  # Thai to Chinese
 _READ_CHARACTERS = 500
-_SURE = 0.999
-_FOREIGN_SHARE = 0.1  # short English titles are mistaken less often than that
+_SURE, _LIKELY = 0.999, 0.9
+_MIXED_SHARE = 0.1
 
 
-def with_spaces(text: str) -> str:
-    """Each two neighbouring characters of such a script stand for a word."""
-    if text.isascii():
-        return text
-    return UNSPACED.sub(lambda run: f" {' '.join(map(''.join, itertools.pairwise(run[0]))) or run[0]} ", text)
+@dataclass(frozen=True)
+class Languages:
+    main: str | None  # that nine in ten could be in, English if possible; None if they are more mixed
+    has_minority: bool = False
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "Languages":
+        chances = [_chances(text) for text in texts]
+        possible = Counter(language for each in chances for language, chance in each.items() if chance >= 1 - _SURE)
+        for language in (ENGLISH, *(language for language, _ in possible.most_common(1))):
+            if (foreign := len(chances) - possible[language]) <= _MIXED_SHARE * len(chances):
+                return cls(language, foreign >= max(2, METHOD.minority_share * len(chances)))
+        return cls(None)
 
 
-def common_language(texts: Iterable[str]) -> str | None:
-    """The code of a language that nearly all the texts could be in, English if possible; None if they are mixed."""
+def are_foreign(texts: Iterable[str], main: str) -> np.ndarray:
+    """A short text fits many languages, so another must stand out."""
+    return np.array([each[main] < (1 - _LIKELY) * max(each.values()) for each in map(_chances, texts)], bool)
+
+
+def _chances(text: str) -> dict[str, float]:
+    return dict(_identifier().rank(text[:_READ_CHARACTERS]))
+
+
+@functools.cache
+def _identifier() -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-    identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-    rankings = [identifier.rank(text[:_READ_CHARACTERS]) for text in texts]
-    possible = Counter(language for ranking in rankings for language, chance in ranking if chance >= 1 - _SURE)
-    languages = (ENGLISH, *(language for language, _ in possible.most_common(1)))
-    return next((each for each in languages if len(rankings) - possible[each] <= _FOREIGN_SHARE * len(rankings)), None)
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -113,19 +113,23 @@ class GraphViews(Views):
     core: int
     links: sp.csr_array  # as given
     blended: sp.csr_array  # the links times `link_weight`, and the pairs of similar texts times `similar_weight`
+    originals: np.ndarray  # the rows that have a say in what the groups are; any first few are a random sample
     similar_weight: float = 1.0
 
     @classmethod
-    def of(cls, views: Views, core: int, links: sp.csr_array, linked_rows: int | None = None) -> "GraphViews":
+    def of(
+        cls, views: Views, core: int, links: sp.csr_array, originals: np.ndarray, linked_rows: int | None = None
+    ) -> "GraphViews":
+        parts: dict[str, Any] = _parts(views) | {"core": core, "links": links, "originals": originals}
         similar = similar_pairs(views.surroundings.similar, np.asarray(views.features.any(1)), len(views))
         if linked_rows is not None:
             similar = sp.csr_array(similar * (np.arange(len(views)) < linked_rows)[:, None])
             similar.eliminate_zeros()
         if not (weight := views.link_weight):
-            return cls(**_parts(views), core=core, links=links, blended=similar)
+            return cls(**parts, blended=similar)
         similar_weight = METHOD.tether + (1 - weight) * links.nnz / max(similar.nnz, 1)
         blended = sp.csr_array(weight * links + similar_weight * similar, dtype=np.float32)
-        return cls(**_parts(views), core=core, links=links, blended=blended, similar_weight=similar_weight)
+        return cls(**parts, blended=blended, similar_weight=similar_weight)
 
     def first(self, count: int) -> np.ndarray:
         """A random sample of the graph."""
@@ -134,7 +138,7 @@ class GraphViews(Views):
     @classmethod
     def unlinked(cls, views: Views) -> "GraphViews":
         none = sp.csr_array((len(views), len(views)), dtype=np.float32)
-        return cls(**_parts(views), core=len(views), links=none, blended=none)
+        return cls(**_parts(views), core=len(views), links=none, blended=none, originals=np.arange(len(views)))
 
 
 def similar_pairs(similar: np.ndarray, has_text: np.ndarray, node_count: int) -> sp.csr_array:
@@ -148,6 +152,9 @@ def _parts(views: Views) -> dict[str, Any]:
 
 def _mixed(smoothed: np.ndarray, far_links: np.ndarray | None, weight: float) -> np.ndarray:
     by_text = smoothed.astype(np.float32)
-    if far_links is None or not weight:
+    if far_links is None:
         return by_text
-    return unit_rows(weight * unit_rows(far_links.astype(np.float32)) + (1 - weight) * by_text)
+    weights = np.where(
+        by_text.any(1, keepdims=True), np.float32(weight), 1
+    )  # without a text, the links are all there is
+    return unit_rows(weights * unit_rows(far_links.astype(np.float32)) + (1 - weights) * by_text)

@@ -1,34 +1,41 @@
 """TF-IDF."""
 
+import itertools
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+import regex
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
 
-from gclr.views.language import with_spaces
+from gclr.views.excerpts import abridged
 
+UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]+")  # Thai to Chinese
 _MAX_CHARACTERS = 20_000
 _MAX_VOCABULARY = 50_000
-_vectorizer = partial(TfidfVectorizer, sublinear_tf=True, dtype=np.float32)
+_LETTERS, _LETTERS_AND_SIGNS = re.compile(r"\w\w+"), regex.compile(r"\w\w+")  # `re` breaks a word at a vowel sign
+_vectorizer = partial(TfidfVectorizer, sublinear_tf=True, dtype=np.float32, token_pattern=None)
 
 
 @dataclass(frozen=True)
 class Words:
     vocabulary: list[str]
     idf: np.ndarray
+    has_signs: bool = False  # False in the runs of format 3 and before
 
     @classmethod
     def fit(cls, texts: Iterable[str], with_stop_words: bool = False) -> tuple["Words", sp.csr_array | None]:
         """Also returns the [texts, words] weights, if there are words. Only those that two texts share relate them."""
-        weights = _vectorizer(min_df=2, max_features=_MAX_VOCABULARY, stop_words=None if with_stop_words else "english")
+        stop_words = None if with_stop_words else "english"
+        weights = _vectorizer(tokenizer=_tokens, min_df=2, max_features=_MAX_VOCABULARY, stop_words=stop_words)
         try:
             tfidf = sp.csr_array(weights.fit_transform(map(_readable, texts)))
         except ValueError:  # no word occurs twice
             return cls([], np.zeros(0, np.float32)), None
-        return cls(weights.get_feature_names_out().tolist(), weights.idf_), tfidf
+        return cls(weights.get_feature_names_out().tolist(), weights.idf_, has_signs=True), tfidf
 
     def weigh(self, texts: Iterable[str]) -> sp.csr_array:
         if not self.vocabulary:
@@ -45,10 +52,17 @@ class Words:
 
     @cached_property
     def _weights(self) -> TfidfVectorizer:
-        weights = _vectorizer(vocabulary=self.vocabulary)
+        weights = _vectorizer(tokenizer=_tokens if self.has_signs else _LETTERS.findall, vocabulary=self.vocabulary)
         weights.idf_ = self.idf
         return weights
 
 
+def _tokens(text: str) -> list[str]:
+    return (_LETTERS if text.isascii() else _LETTERS_AND_SIGNS).findall(text)
+
+
 def _readable(text: str) -> str:
-    return with_spaces(text[:_MAX_CHARACTERS])
+    """In a script without spaces, each two neighbouring characters stand for a word."""
+    if (text := abridged(text, _MAX_CHARACTERS)).isascii():
+        return text
+    return UNSPACED.sub(lambda run: f" {' '.join(map(''.join, itertools.pairwise(run[0]))) or run[0]} ", text)

@@ -62,7 +62,7 @@ class Namer:
         }
 
     def prompt(self, template: str, profile: Profile, name: str) -> Prompt:
-        examples = [Document.excerpt(text, self.example_characters) for text in self.graph.texts(profile.examples[:4])]
+        examples = [Document.digest(text, self.example_characters) for text in self.graph.texts(profile.examples[:4])]
         return self.templates.render(
             template, about=self.about, language=self.language, name=name, keywords=profile.keywords, examples=examples
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from gclr.evidence.beliefs import Beliefs
 from gclr.io.graph import Graph
-from gclr.views.keywords import KEYWORD_CHARACTERS, distinctive_keywords
+from gclr.views.keywords import distinctive_keywords, keyword_source
 from gclr.views.kmeans import kmeans
 
 _EXAMPLES = 5
@@ -19,12 +19,13 @@ class Profile:
     examples: tuple[int, ...]  # nodes, from different parts of the cluster, the largest part first
 
 
-def profile_clusters(graph: Graph, beliefs: Beliefs, embedding: np.ndarray) -> list[Profile]:
-    """From the graph's first nodes."""
+def profile_clusters(graph: Graph, beliefs: Beliefs, embedding: np.ndarray, originals: np.ndarray) -> list[Profile]:
+    """From the graph's first nodes: the `originals` among them, where a cluster has any."""
     clusters = beliefs.best
     groups = [np.flatnonzero(clusters == cluster) for cluster in range(beliefs.class_count)]
-    samples = [members[:_SAMPLE] for members in groups]
-    texts = [[text[:KEYWORD_CHARACTERS] for text in graph.texts(sample)] for sample in samples]
+    own = (members[np.isin(members, originals)] for members in groups)
+    samples = [(some if len(some) else members)[:_SAMPLE] for some, members in zip(own, groups, strict=True)]
+    texts = [[keyword_source(text) for text in graph.texts(sample)] for sample in samples]
     profiles = []
     for cluster, keywords in enumerate(distinctive_keywords(texts)):
         readable = samples[cluster][np.array([bool(text.strip()) for text in texts[cluster]], bool)]

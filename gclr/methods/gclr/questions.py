@@ -77,7 +77,7 @@ class ClusterQuestioner:
             [node for at in np.unique(offered) for node in self.profiles[at].examples] if kind == "incontext" else []
         )
         needed = np.unique([*nodes, *links.indices, *shown])
-        texts = dict(zip(needed.tolist(), graph.texts(needed), strict=True))
+        texts = dict(zip(needed.tolist(), graph.shown(needed, self.document_characters), strict=True))
         # Inside a sentence, lower case is what a model expects; after examples, it copies theirs.
         names = [name.lower() if kind == "concepts" else name for name in self.codebook.names]
         for node, linked, own in zip(nodes, np.split(links.indices, links.indptr[1:-1]), offered.tolist(), strict=True):
@@ -105,7 +105,7 @@ class ClusterQuestioner:
         ]
 
     def _document(self, text: str) -> Document:
-        return Document.excerpt(text, self.document_characters)
+        return Document.digest(text, self.document_characters)
 
     def _question(self, options: Sequence[str], **values: object) -> Choose:
         abstention = _ABSTENTION[self.settings.prompt] if self.settings.abstain else None

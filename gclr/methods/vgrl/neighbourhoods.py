@@ -33,15 +33,17 @@ class Reader:
     def neighbourhoods(self, graph: Graph, nodes: np.ndarray) -> list[Neighbourhood]:
         around = self._neighbours(graph, nodes)
         others = np.array(list(itertools.chain.from_iterable(around)), int)
-        texts, labels = graph.texts(np.concatenate([nodes, others])), self.shown.labels_of(others).tolist()
+        texts, labels = graph.texts(others), self.shown.labels_of(others).tolist()
         found, end = [], 0
-        for node_id, own, count in zip(graph.ids(nodes), texts, map(len, around), strict=False):
+        for node_id, own, count in zip(
+            graph.ids(nodes), graph.shown(nodes, self.characters), map(len, around), strict=True
+        ):
             first, end = end, end + count
-            linked = (text for text in texts[len(nodes) + first : len(nodes) + end] if text.strip())
+            linked = (text for text in texts[first:end] if text.strip())
             openings = tuple(Document.excerpt(text, self.characters // 3) for text in linked)
             known = Counter(label for label in labels[first:end] if label != NO_ANSWER)
             classes = tuple(self.names[label] for label, _ in known.most_common() if self.settings.neighbour_labels)
-            found.append(Neighbourhood(node_id, Document.excerpt(own, self.characters), openings, classes))
+            found.append(Neighbourhood(node_id, Document.digest(own, self.characters), openings, classes))
         return found
 
     def _neighbours(self, graph: Graph, nodes: np.ndarray) -> list[list[int]]:

@@ -5,7 +5,7 @@ import numpy as np
 from gclr.evidence.beliefs import Beliefs
 from gclr.io.graph import Graph
 from gclr.methods.vgrl.split import Labelled
-from gclr.views.keywords import KEYWORD_CHARACTERS, distinctive_keywords
+from gclr.views.keywords import distinctive_keywords, keyword_source
 
 _TERMS = 20
 _SAMPLE = 400
@@ -22,5 +22,5 @@ def class_terms(graph: Graph, fit: Labelled, beliefs: Beliefs) -> list[tuple[str
         likely = np.flatnonzero(guessed == index)
         sure = likely[np.argsort(-beliefs.confidence[likely], kind="stable")[: len(likely) * 2 // 3]]
         members = [*random.permutation(fit.nodes[fit.classes == index]), *random.permutation(sure)]
-        texts.append([text[:KEYWORD_CHARACTERS] for text in graph.texts(members[:_SAMPLE])])
+        texts.append([keyword_source(text) for text in graph.texts(members[:_SAMPLE])])
     return distinctive_keywords(texts, _TERMS)

@@ -1,0 +1,67 @@
+"""What is read of each text. The stored text never changes: a shard of its own holds what differs from it."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gclr.io.arrays import array
+from gclr.io.graph import Cleaned, Graph
+from gclr.io.readers.graph_tables import long_hashes
+from gclr.io.shards import Shards, node_blocks
+from gclr.stages.runner import Stages
+from gclr.views.boilerplate import MARK_COLUMNS, Boilerplate
+from gclr.views.markup import MAY_HAVE_MARKUP, plain
+from gclr.views.non_answers import is_non_answer
+
+_FITTED_NODES = 20_000
+
+
+def find_boilerplate(stages: Stages, graph: Graph) -> Boilerplate:
+    def fit() -> Boilerplate:
+        nodes = graph.first(_FITTED_NODES)
+        blocks = (graph.nodes.take(nodes[rows], "text")["text"] for rows in node_blocks(len(nodes)))
+        return Boilerplate.fit(text for block in blocks for text in _plain(block))
+
+    return stages.once("boilerplate", Boilerplate, fit)
+
+
+def clean(stages: Stages, graph: Graph, boilerplate: Boilerplate) -> Graph:
+    shards = stages.shards("cleaned", graph.sharding)
+    reports = stages.run("clean the texts", _Clean(graph, boilerplate, shards), graph.sharding)
+    return replace(graph, cleaned=Cleaned(shards, **sum(map(Counter, reports), Counter[str]())))
+
+
+@dataclass(frozen=True)
+class _Clean:
+    graph: Graph
+    boilerplate: Boilerplate
+    cleaned: Shards
+
+    def __call__(self, shard: int) -> dict[str, int]:
+        own = self.graph.nodes.read(shard, "text", "has_text", "content")
+        stored, without_markup = own["text"].to_pylist(), _plain(own["text"])
+        read, marks = list(without_markup), np.empty((len(stored), MARK_COLUMNS), np.float16)
+        for row, text in enumerate(without_markup if self.boilerplate.passages else ()):
+            read[row], marks[row] = self.boilerplate.strip(text)
+        changes = {"plain": _changed(stored, without_markup), "clean": _changed(without_markup, read)}
+        keys = long_hashes([" ".join(text.casefold().split()).encode() for text in without_markup])
+        is_empty = np.array(list(map(is_non_answer, read)), bool)
+        columns = {"key": array(own, "content") if self.graph.embedding_width else keys, "is_empty": is_empty}
+        self.cleaned.write(shard, changes | columns | ({"marks": marks} if self.boilerplate.passages else {}))
+        return {
+            "with_markup": len(stored) - changes["plain"].null_count,
+            "with_boilerplate": len(stored) - changes["clean"].null_count,
+            "non_answers": (is_empty & array(own, "has_text")).sum(),
+        }
+
+
+def _plain(texts: pa.ChunkedArray) -> list[str]:
+    is_marked = pc.match_substring_regex(texts, MAY_HAVE_MARKUP).to_pylist()
+    return [plain(text) if marked else text for text, marked in zip(texts.to_pylist(), is_marked, strict=True)]
+
+
+def _changed(before: list[str], after: list[str]) -> pa.Array:
+    return pa.array([None if new == old else new for old, new in zip(before, after, strict=True)], pa.large_string())
