@@ -66,7 +66,7 @@ def main() -> None:
                 )
                 for kind in SIMULATORS
             ]
-            k = starts.cluster_counts(ClusterSettings(encoder=encoder))[0].k
+            k = starts.cluster_counts(ClusterSettings(encoder=encoder)).single
             unaided = mean([measure(bench, starts, seed=seed, **(common | {"k": k})) for seed in seeds])
             start = (f"{cells[0]['link_weight']:.2f}", pair(cells[0], "start_"))
             print_row(name, *start, *map(pair, cells), f"{pair(unaided)} (K {k}, true {common['k']})")

@@ -1,5 +1,6 @@
 """A name and a description for each class: the part of a result that people read and edit."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import pydantic
@@ -13,6 +14,7 @@ from gclr.settings.locations import Location
 class Concept(StrictModel):
     name: str = pydantic.Field(min_length=1)
     description: str = ""
+    parent: str | None = pydantic.Field(None, exclude_if=lambda parent: parent is None)  # a broader group's name
 
 
 class Codebook(StrictModel):
@@ -22,11 +24,30 @@ class Codebook(StrictModel):
     def _check_unique(self) -> Self:
         if len(set(self.names)) < len(self.names):
             raise ValueError("class names must be unique")
+        self.top_level  # noqa: B018
         return self
 
     @property
     def names(self) -> list[str]:
         return [concept.name for concept in self.classes]
+
+    @property
+    def top_level(self) -> dict[str, str]:
+        """The broadest group of each class, or its own name if it has no parent. Empty if none has."""
+        parents = {each.name: each.parent for each in self.classes if each.parent}
+        found = {name: name for name in self.names} if parents else {}
+        for name in found:
+            met = {name}
+            while (above := parents.get(found[name], found[name])) != found[name]:
+                if above in met:
+                    raise ValueError(f"the parents of {name!r} go round in a circle")
+                met.add(above)
+                found[name] = above
+        return found
+
+    def under(self, parents: Sequence[str | None]) -> "Codebook":
+        pairs = zip(self.classes, parents, strict=True)
+        return Codebook(classes=tuple(each.model_copy(update={"parent": parent}) for each, parent in pairs))
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True, width=110)
@@ -53,5 +74,5 @@ def read_codebook(source: str | Location | list[Any], origin: str = "The list of
 
 def _entry(written: Any) -> dict[str, Any]:
     fields = written if isinstance(written, dict) else {"name": written}
-    given = {key: value for key, value in fields.items() if key == "name" or value not in ("null", "~")}
+    given = {key: value for key, value in fields.items() if key == "name" or value not in ("null", "~", "")}
     return {key: str(value).strip() if isinstance(value, str | int) else value for key, value in given.items()}

@@ -9,21 +9,23 @@ from sklearn.metrics import normalized_mutual_info_score
 import gclr
 from benchmarks.loading import load_graph
 from gclr.views.keywords import distinctive_keywords
-from gclr.views.language import common_language, with_spaces
+from gclr.views.language import Languages
+from gclr.views.words import Words
 
 FILE = Path(__file__).parents[1] / "examples" / "three_languages.csv"
 MIXED = pd.read_csv(FILE)
 
 
 def test_texts_in_one_language_are_told_from_mixed_ones(tmp_path):
-    found = {language: common_language(rows.text) for language, rows in MIXED.groupby("language")}
+    found = {language: Languages.of(rows.text).main for language, rows in MIXED.groupby("language")}
     assert found == {"English": "en", "German": "de", "Chinese": "zh"}
-    assert common_language(MIXED.text[:26]) is None
-    assert common_language([text[:60] for text in load_graph("scipy").texts[::5]]) == "en"
+    assert Languages.of(MIXED.text[:26]).main is None
+    assert Languages.of(english := [text[:60] for text in load_graph("scipy").texts[::5]]) == Languages("en", False)
+    assert Languages.of([*english, *MIXED.text[MIXED.language == "German"][:3]]) == Languages("en", True)
 
 
 def test_a_script_without_spaces_has_words():
-    assert with_spaces("GPU和行星, ok").split() == ["GPU", "和行", "行星", ",", "ok"]
+    assert Words.fit(["GPU和行星, ok"] * 2)[0].vocabulary == ["gpu", "ok", "和行", "行星"]
     chinese = MIXED[MIXED.language == "Chinese"].groupby("label").text.agg(list)
     assert "行星" in distinctive_keywords(chinese.tolist())[chinese.index.get_loc("astronomy")]
 

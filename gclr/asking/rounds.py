@@ -15,15 +15,24 @@ _SMALLEST_ROUND, _FEWEST_COVERING = 5, 20
 _TRIAL = 40  # nodes, on which a doubted model shows what it can do
 
 
-def round_sizes(settings: AskingSettings, budget: int, candidate_count: int, class_count: int) -> list[int]:
+def round_sizes(
+    settings: AskingSettings,
+    budget: int,
+    candidate_count: int,
+    class_count: int,
+    sample: int = 0,
+    most: int | None = None,
+) -> list[int]:
     """With a budget for every candidate, there is nothing to pick."""
     is_adaptive = settings.query == "adaptive"
     count = settings.rounds or (
-        (settings.most_rounds or METHOD.rounds) if is_adaptive and budget < candidate_count else 1
+        (most or settings.most_rounds or METHOD.rounds) if is_adaptive and budget < candidate_count else 1
     )
+    if sample and (settings.rounds or count == 1):
+        return [sample, *_even_parts(budget - sample, max(count - 1, 1))]
     if settings.rounds or count == 1:
         return _even_parts(budget, count)
-    first = min(max(round(METHOD.cover_share * budget), class_count, _FEWEST_COVERING), budget)
+    first = sample or min(max(round(METHOD.cover_share * budget), class_count, _FEWEST_COVERING), budget)
     later = _even_parts(budget - first, int(np.clip((budget - first) // _SMALLEST_ROUND, 1, count - 1)))
     return [size for size in (first, *later) if size]
 
@@ -40,13 +49,17 @@ class Rounds:
     class_count: int
     is_doubted: bool = False
     memory: Cache | None = None  # of the picks: a repeat that gets further answers must not spend the budget anew
+    sample: int = 0  # of discovery: the size of a first round that covers the graph, whatever the `query`
+    most: int | None = None  # rounds, if the settings' round trips are not all left
     done: int = 0
     stopped_early: bool = False
     _sizes: list[int] = field(init=False)
     _covering_rounds: int = 1
 
     def __post_init__(self) -> None:
-        self._sizes = sizes = round_sizes(self.settings, self.budget, self.candidate_count, self.class_count)
+        self._sizes = sizes = round_sizes(
+            self.settings, self.budget, self.candidate_count, self.class_count, self.sample, self.most
+        )
         is_count_set = self.settings.rounds or self.settings.most_rounds
         if self.is_doubted and self._may_stop and not is_count_set and sizes and sizes[0] > _TRIAL:
             self._sizes, self._covering_rounds = [_TRIAL, sizes[0] - _TRIAL, *sizes[1:]], 2
@@ -57,10 +70,11 @@ class Rounds:
 
     def pick(self, fitted: Fitted, predict: Predict, among_all: Callable[[Picker, int], np.ndarray]) -> np.ndarray:
         """The next round's nodes, sorted. `among_all` has the picker pick that many of the graph's unasked nodes."""
-        key, query = content_key(self.done), self.settings.query
+        key, query = content_key(self.done, self.sample), self.settings.query
         if self.memory is not None and (remembered := self.memory.get([key])):
             return np.frombuffer(remembered[key], "<i8").astype(int)
-        strategy = "cover" if query == "adaptive" and self.done < self._covering_rounds else query
+        covers = query == "adaptive" or (self.sample and query != "random")
+        strategy = "cover" if covers and self.done < self._covering_rounds else query
         picker = Picker.of(strategy, self.settings.seed + self.done, fitted, predict)
         nodes = among_all(picker, self._sizes[self.done])
         if self.memory is not None:

@@ -18,7 +18,7 @@ GraphSource = Annotated[
 Run = Annotated[str, Argument(help="The folder of a finished run.")]
 K = Annotated[int | None, Option("-k", "--k", help="The number of clusters.", show_default="chosen")]
 Method = Annotated[
-    Text, Option(help="diffusion (the default), dmon, mincut, diffpool, dinknet or package.module:Class.")
+    Text, Option(help="discovery (the default), diffusion, dmon, mincut, diffpool, dinknet or package.module:Class.")
 ]
 AnswersFile = Annotated[Text, Option(metavar="FILE", help="A table (id, label) to ask in place of the LLM.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Print the calls, tokens and memory to expect, and stop.")]

@@ -23,13 +23,21 @@ _ENDINGS = re.compile(r"\.[a-z]\w*(\.gz|\.zst)?$", re.IGNORECASE)
 def cluster(
     graph: GraphSource = None,
     k: K = None,
+    levels: Annotated[
+        int | None, Option(help="2 puts specific clusters inside broad groups.", show_default="1")
+    ] = None,
     method: Method = None,
     answers: AnswersFile = None,
     dry_run: DryRun = False,
     **options: Any,
 ) -> None:
     """Group the nodes into named clusters."""
-    _run("cluster", keywords(graph, options, k=k, method=method, answers=answers), dry_run, terminal.print_clusters)
+    _run(
+        "cluster",
+        keywords(graph, options, k=k, levels=levels, method=method, answers=answers),
+        dry_run,
+        terminal.print_clusters,
+    )
 
 
 @app.command()

@@ -101,7 +101,7 @@ def _assigned(
         predictor = host.predictor(bench, known) if unknown_count else None
         classes = (summary.names, summary.class_numbers, summary.settings.get("min_confidence", 0))
         with progress.stage("label every node"):
-            assignments = Assignments(documents, known, host.old, predictor, *classes)
+            assignments = Assignments(documents, known, host.old, predictor, *classes, summary.codebook.top_level)
             rows = in_input_order(stages, documents, assignments, *host.old.needs.folders)
         if out is not None:
             _write(rows, out, overwrite)

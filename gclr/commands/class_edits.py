@@ -11,7 +11,7 @@ from gclr.asking.replies import matrix_of
 from gclr.codebook import spoken
 from gclr.errors import GclrError
 from gclr.io.progress import Progress
-from gclr.methods.gclr.naming import keyword_name
+from gclr.methods.gclr.names import keyword_line, keyword_name
 from gclr.pipeline.correcting import correcting
 from gclr.run.edits import EditedRun
 from gclr.run.result import Result, Run
@@ -26,9 +26,14 @@ _READ_PER_PART, _FITTED_NODES, _PLACED_AT_ONCE = 400, 20_000, 2**17
 def rename(
     run: Run, name: str | int, new_name: str, *, description: str | None = None, progress: Progress | None = None
 ) -> Result:
-    """Give a class of a finished run another name. `name` may also be a cluster's number."""
+    """Give a class of a finished run another name. `name` may also be a cluster's number, or a parent."""
     with correcting(run, progress) as correction:
         edited = correction.run
+        if parent := _parent_named(edited, name):
+            if description is not None:
+                raise GclrError(f"{parent!r} is a parent, and only classes have a description.")
+            new_name = _move_children(edited, [parent], new_name)
+            return correction.save(f"Renamed {parent!r} to {new_name!r}.")
         own = edited.classes[place := _place(edited, name)]
         old, own.description = own.name, own.description if description is None else description
         _relabel(edited, [place], _free_name(edited, new_name, [place]))
@@ -36,9 +41,16 @@ def rename(
 
 
 def merge(run: Run, names: Sequence[str | int], *, name: str | None = None, progress: Progress | None = None) -> Result:
-    """Make one class of several. It has the first one's number and, unless `name` is given, its name."""
+    """Make one class of several. It has the first one's number and, unless `name` is given, its name.
+
+    It also has the first one's parent. If all `names` are parents, those become one, and their classes stay.
+    """
     with correcting(run, progress) as correction:
         edited = correction.run
+        parents = [parent for each in dict.fromkeys(names) if (parent := _parent_named(edited, each))]
+        if parents and len(set(parents)) == len(set(names)) > 1:
+            name = _move_children(edited, parents, parents[0] if name is None else name)
+            return correction.save(f"Merged {' and '.join(map(repr, parents))} into {name!r}.")
         places = list(dict.fromkeys(_place(edited, each) for each in names))
         if not 2 <= len(places) < len(edited.classes):
             raise GclrError("Name two or more classes to merge, and leave at least one other.")
@@ -63,8 +75,9 @@ def split(run: Run, name: str | int, *, into: int = 2, progress: Progress | None
         edited = correction.run
         whole, labels = edited.classes[place := _place(edited, name)], edited.labels()
         old, parts = whole.name, _parts(edited, np.flatnonzero(labels["class"] == place), into, whole.name)
-        texts = [edited.trace.take(part[:_READ_PER_PART], "text")["text"].to_pylist() for part in parts]
+        texts = [edited.read_texts(part[:_READ_PER_PART]) for part in parts]
         origin = {"absorbed": [], "split_from": [whole.number, *whole.absorbed, *whole.split_from]}
+        whole.parent = whole.parent or (old if edited.summary.codebook.top_level else None)
         first_free = len(edited.summary.places_by_number)
         further = [whole.model_copy(update=origin | {"number": first_free + at}) for at in range(len(parts) - 1)]
         edited.classes += further
@@ -75,7 +88,7 @@ def split(run: Run, name: str | int, *, into: int = 2, progress: Progress | None
             title = f"{old}: {keyword_name(words[:2]) or number}"
             while spoken(title) in map(spoken, edited.summary.names):
                 title += f" {number}"
-            own.name, own.description = title, f"Keywords: {', '.join(words[:6])}." if words else ""
+            own.name, own.description = title, keyword_line(words)
             part_of_row[labels["row"].to_numpy()[part]] = number - 1
             if own.keywords is not None:
                 own.keywords = list(words)
@@ -133,8 +146,26 @@ def _place(run: EditedRun, name: str | int) -> int:
     for key, keys in (*by_name, (name, run.former_names), (str(name), numbers)):
         if key in keys:
             return keys.index(key)
+    if parent := _parent_named(run, name):
+        raise GclrError(f"{parent!r} is a parent. Name classes only, or merge it with another parent.")
     (closest,) = difflib.get_close_matches(str(name), run.summary.names, n=1, cutoff=0)
     raise GclrError(f"The run has no class {name!r}. The closest is {closest!r}.")
+
+
+def _parent_named(run: EditedRun, name: str | int) -> str | None:
+    """A class of the same name comes first."""
+    if isinstance(name, int) or spoken(name) in map(spoken, run.summary.names):
+        return None
+    return next((each.parent for each in run.classes if each.parent and spoken(each.parent) == spoken(name)), None)
+
+
+def _move_children(run: EditedRun, parents: Collection[str], name: str) -> str:
+    name = _free_name(run, name, ())
+    if (same := _parent_named(run, name)) and same not in parents:
+        raise GclrError(f"The run has a parent {name!r} already. To make them one, use gclr merge.")
+    for each in run.classes:
+        each.parent = name if each.parent in parents else each.parent
+    return name
 
 
 def _free_name(run: EditedRun, name: str, own_places: Collection[int]) -> str:
@@ -147,4 +178,15 @@ def _free_name(run: EditedRun, name: str, own_places: Collection[int]) -> str:
 
 def _relabel(run: EditedRun, places: Sequence[int], name: str) -> None:
     run.relabel({run.summary.names[place]: name for place in places})
-    run.classes[places[0]].name = name
+    old, first = [run.summary.names[place] for place in places], run.classes[places[0]]
+    if first.parent in old[1:]:  # merged with its own parent, whose place it takes
+        first.parent = run.classes[run.summary.names.index(first.parent)].parent
+    if any(each.parent == name for each in run.classes if each.name not in old) and first.parent not in (
+        None,
+        *old,
+        name,
+    ):
+        raise GclrError(f"{name!r} is the name of another parent.")
+    for each in run.classes:
+        each.parent = name if each.parent in old else each.parent
+    first.name = name

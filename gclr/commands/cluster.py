@@ -1,4 +1,4 @@
-"""`gclr cluster`: start, then ask and learn round by round, then name."""
+"""`gclr cluster`: have the model write the classes; or else start, ask and learn round by round, and name."""
 
 from functools import partial
 from pathlib import Path
@@ -43,6 +43,7 @@ def compute(run: ClusterRun) -> Finished:
     if run.table and run.table.unknown_ids:
         run.progress.note(f"Ignored {run.table.unknown_ids:,} answers whose ids are not in the graph.")
     run.progress.note(run.plan())
+    run.discover()
     while run.refinement.rounds.left:
         run.ask_a_round()
         run.fine_tune()

@@ -68,6 +68,12 @@ class Beliefs:
         ranked = likeliest(merit, self.classes.shape[1])
         self.classes[nodes], self.probabilities[nodes] = ranked, np.take_along_axis(rows, ranked, axis=1)
 
+    def with_class_for(self, chosen: np.ndarray) -> "Beliefs":
+        """With one more class, which the `chosen` rows are sure to be of."""
+        beliefs = Beliefs(self.classes.copy(), self.probabilities * ~chosen[:, None], self.class_count + 1)
+        beliefs.classes[chosen, 0], beliefs.probabilities[chosen, 0] = self.class_count, 1
+        return beliefs
+
     def with_neighbours(self, adjacency: sp.csr_array, others: "Beliefs", share: float) -> "Beliefs":
         """Each node's probabilities mixed with the weighted mean of its neighbours' among `others`, if it has any."""
         node_count, kept = self.classes.shape

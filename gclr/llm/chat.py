@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gclr.llm.completion import CallFailed, CutOff
-from gclr.llm.patterns import longest_match, without_patterns
+from gclr.llm.patterns import longest_match, resolved, without_patterns
 from gclr.llm.requests import Choose, Request, RowError
 from gclr.llm.spec import ModelSpec
 
@@ -90,10 +90,19 @@ def chat_message(request: Request) -> str:
         message += f" …\n\nWhich of these completes the line above? {options}"
         keys = ['"answer"']
     else:
-        lengths = {name: longest_match(each) for name, each in request.schema["properties"].items()}
-        keys = [f'"{name}" (up to {most} characters)' if most else f'"{name}"' for name, most in lengths.items()]
+        keys = _keys(request.schema, request.schema)
     message += f"\nReply with only a JSON object that has the key {' and the key '.join(keys)}."
     return _CONTROL_TOKEN.sub(r"\g<0> ", message)
+
+
+def _keys(field: dict[str, Any], root: dict[str, Any]) -> list[str]:
+    def form(own: dict[str, Any]) -> str:
+        if "items" not in own:
+            return f" (up to {most} characters)" if (most := longest_match(own)) else ""
+        item = resolved(own["items"], root)
+        return f" (a list of {item['type']}s{' with ' + ', '.join(_keys(item, root)) if 'properties' in item else ''})"
+
+    return [f'"{name}"{form(own)}' for name, own in field["properties"].items()]
 
 
 def written_at_most(body: Body) -> int:

@@ -77,7 +77,9 @@ class SentenceEncoder:
         import torch
 
         model = self._model
-        lengths = np.minimum([len(model.tokenizer.encode(text, verbose=False)) for text in texts], model.max_seq_length or np.inf)
+        lengths = np.minimum(
+            [len(model.tokenizer.encode(text, verbose=False)) for text in texts], model.max_seq_length or np.inf
+        )
         batches = _batches(lengths, _CPU_BATCH_TOKENS if model.device.type == "cpu" else _GPU_BATCH_TOKENS)
         vectors = [
             model.encode(

@@ -78,7 +78,12 @@ class LanguageModel:
     @property
     def skipped(self) -> list[str]:
         """The subjects of the requests that got no answer, which a repeat of the run would make again."""
-        return list(dict.fromkeys(each.subject for each in self.history if each.answer is None))
+        failed = (each.subject for each in self.history if each.answer is None and not self._tally.is_optional)
+        return list(dict.fromkeys(failed))
+
+    def optional(self) -> "LanguageModel":
+        """The same model, for calls that a run can do without. It counts its own usage."""
+        return LanguageModel(self._engine, self._identity, self._cache, self._progress, Tally(is_optional=True))
 
     def choose(self, questions: Sequence[Choose], subjects: Sequence[str] = ()) -> list[np.ndarray | None]:
         """The probability of each option, from the model's own scores for their names; None where that failed."""

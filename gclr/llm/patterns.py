@@ -7,10 +7,19 @@ from typing import Any
 Schema = dict[str, Any]
 
 
-def without_patterns(schema: Schema) -> Schema:
+def without_patterns(schema: Schema, root: Schema | None = None) -> Schema:
     """Azure refuses them, and xgrammar cannot compile one as long as a sentence."""
-    fields = {name: {"type": each["type"]} for name, each in schema["properties"].items()}
+    schema = resolved(schema, root := root or schema)
+    if schema["type"] == "array":
+        return {"type": "array", "items": without_patterns(schema["items"], root)}
+    if schema["type"] != "object":
+        return {"type": schema["type"]}
+    fields = {name: without_patterns(each, root) for name, each in schema["properties"].items()}
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+def resolved(field: Schema, root: Schema) -> Schema:
+    return root["$defs"][field["$ref"].rpartition("/")[2]] if "$ref" in field else field
 
 
 def longest_match(field: Schema) -> int | None:
@@ -21,7 +30,16 @@ def longest_match(field: Schema) -> int | None:
 
 def held_to(schema: Schema, fields: dict[str, Any]) -> str:
     """As JSON, with each text ending about where decoding under its pattern would have."""
-    return json.dumps({name: _cut(each, fields[name]) for name, each in schema["properties"].items()})
+    return json.dumps(_held(schema, fields, schema))
+
+
+def _held(field: Schema, value: Any, root: Schema) -> Any:
+    field = resolved(field, root)
+    if "properties" in field and isinstance(value, dict):
+        return {name: _held(each, value[name], root) for name, each in field["properties"].items() if name in value}
+    if "items" in field and isinstance(value, list):
+        return [_held(field["items"], each, root) for each in value]
+    return _cut(field, value)
 
 
 def _cut(field: Schema, value: Any) -> Any:

@@ -91,7 +91,7 @@ class Templates:
 
     def is_replaced(self, name: str) -> bool:
         """By a user's own."""
-        return any((folder / f"{name}.jinja").exists() for folder in self._folders[:-1])
+        return sum((folder / f"{name}.jinja").exists() for folder in self._folders) > 1
 
     def check(self, name: str) -> None:
         with _blaming(name):

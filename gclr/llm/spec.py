@@ -11,7 +11,7 @@ from gclr.llm.hub import resolve_model
 from gclr.settings import ModelSettings
 from gclr.views.hardware import best_device, fast_dtype
 
-DEFAULT_CPU_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_CPU_MODEL = "ibm-granite/granite-4.0-350m"
 DEFAULT_GPU_MODEL = "Qwen/Qwen3-8B"
 
 
@@ -45,7 +45,7 @@ class ModelSpec:
     @property
     def is_weak(self) -> bool:
         """Known to answer worse than a codebook's wording or the starting clusters usually do."""
-        return self.name == DEFAULT_CPU_MODEL
+        return self.name in (DEFAULT_CPU_MODEL, "HuggingFaceTB/SmolLM2-360M-Instruct")
 
     @property
     def prompts_per_call(self) -> int:

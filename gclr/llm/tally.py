@@ -15,6 +15,7 @@ class Tally:
 
     pays_by_the_call: bool = False
     answered_before: int = 0
+    is_optional: bool = False  # the run can go on without any of these answers
     answered: Counter[type] = field(default_factory=Counter)
     lost: Counter[type] = field(default_factory=Counter)
 
@@ -23,5 +24,5 @@ class Tally:
 
     def check(self, kind: type, last_error: str | None) -> None:
         answered, lost = self.answered_before + self.answered[kind], self.lost[kind]
-        if (lost > 1 and not answered) or (lost >= _ENOUGH_TO_JUDGE and lost > answered):
+        if not self.is_optional and ((lost > 1 and not answered) or (lost >= _ENOUGH_TO_JUDGE and lost > answered)):
             raise GclrError(f"The model failed on {lost:,} of {lost + answered:,} questions: {last_error}")

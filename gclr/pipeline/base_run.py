@@ -130,6 +130,14 @@ class BaseRun(Generic[Settings]):
     def usage(self) -> Usage:
         return sum((model.usage for model in self.models), self.asker.usage if self.asker else Usage())
 
+    def as_at_first(self, name: str, written: bytes) -> bytes:
+        """A repeat may get a reply that had failed. Building on it would make every question a new one, to pay for."""
+        if self.memory is None:
+            return written
+        if not (first := self.memory.get([key := content_key(name)])):
+            self.memory.put(first := {key: written})
+        return first[key]
+
     def pick(self, rounds: Rounds, fitted: Fitted, predict: Predict) -> np.ndarray:
         with self.progress.stage("pick the nodes"):
             return rounds.pick(
@@ -188,10 +196,20 @@ class BaseRun(Generic[Settings]):
                     "encoded": viewing.texts_encoded,
                 },
                 "llm": llm | {"engine_loads": self.bench.engines.loads},
+                "set_aside": self._set_aside(),
                 "timings": self.progress.timings(),
                 **own,
             }
         )
+
+    def _set_aside(self) -> dict[str, int]:
+        cleaned, originals = self.graph.cleaned, self.views.shards.originals
+        assert cleaned is not None and originals is not None
+        counts = {"markup": cleaned.with_markup, "boilerplate": cleaned.with_boilerplate}
+        return counts | {
+            "near_duplicates": round(originals.copy_share * len(self.graph)),
+            "non_answers": cleaned.non_answers,
+        }
 
     def _in_input_order(self, nodes: np.ndarray) -> list[str]:
         shards = self.graph.nodes

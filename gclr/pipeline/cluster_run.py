@@ -1,6 +1,7 @@
 """One `cluster` run on a workbench: its checks, its source of answers and its names. Sweeps drive many of these."""
 
 import inspect
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,16 +13,19 @@ from gclr.codebook import Codebook, Concept
 from gclr.errors import GclrError
 from gclr.evidence.beliefs import Beliefs
 from gclr.io.arrays import array
-from gclr.io.caches import content_key
 from gclr.llm.templates import load_templates
+from gclr.methods import discovery, vgrl
 from gclr.methods.gclr import PROMPT_TEMPLATES
 from gclr.methods.gclr.final_names import named_by_table, still_fitting
-from gclr.methods.gclr.naming import Namer, complete_codebook
+from gclr.methods.gclr.levels import broad_groups
+from gclr.methods.gclr.names import NO_CONTENT, complete_codebook
+from gclr.methods.gclr.naming import Namer
 from gclr.methods.gclr.profiles import Profile, profile_clusters
 from gclr.methods.gclr.questions import ClusterQuestioner, calls_per_node, offer
 from gclr.methods.gclr.refinement import Refinement
 from gclr.methods.gclr.replies import Interpreter
 from gclr.pipeline.base_run import BaseRun, Labels
+from gclr.pipeline.discovery import FEWEST_READ, Discovered, Discovery
 from gclr.pipeline.starts import Starts
 from gclr.pipeline.viewing import MOST_NODES_HELD_WHOLE
 from gclr.pipeline.workbench import Workbench
@@ -30,10 +34,9 @@ from gclr.run.identity import RunIdentity
 from gclr.runtime.trials import results_of
 from gclr.settings import BUILT_IN_METHODS, ClusterSettings
 from gclr.stages.columns import ClusterColumns
-from gclr.stages.pick import beliefs_of
+from gclr.stages.empty import are_empty
+from gclr.stages.pick import Pool, beliefs_of
 from gclr.stages.predict import Twins, with_neighbours
-
-_NAMES_KEY = content_key("names")
 
 
 class ClusterRun(BaseRun[ClusterSettings]):
@@ -47,12 +50,15 @@ class ClusterRun(BaseRun[ClusterSettings]):
                 f"A GNN holds its graph on one machine, and takes up to {MOST_NODES_HELD_WHOLE:,} nodes; this one has "
                 f"{len(bench.graph):,}. Use the default method."
             )
-        self._templates = load_templates(PROMPT_TEMPLATES, settings.templates)
+        more = (discovery.PROMPT_TEMPLATES, vgrl.PROMPT_TEMPLATES) if settings.method == "discovery" else ()
+        self._templates = load_templates(PROMPT_TEMPLATES, settings.templates, *more)
         self._code = _own_code(bench, settings.method)
         super().__init__(bench, settings)
         self.starts, self.model = starts or Starts(bench), bench.engines.model(settings)
         self.models = [self.model] if self.model else []
         self.interpreter = Interpreter(settings)
+        self.discovery: Discovery | None = None  # once it has been tried
+        self.discovered: Discovered | None = None
         self._start_names: Codebook | None = None
 
     @property
@@ -66,6 +72,51 @@ class ClusterRun(BaseRun[ClusterSettings]):
             self.settings, self.budget, len(self.pool) if self.budget else 0, k, self.is_doubted, self.memory
         )
         return Refinement(views, views.sample, start, self.settings, rounds)
+
+    @property
+    def grouping(self) -> Refinement | Discovered:
+        return self.discovered or self.refinement
+
+    @cached_property
+    def has_empty_group(self) -> bool:
+        return self.starts.has_empty_group(self.settings)
+
+    @cached_property
+    def pool(self) -> Pool:
+        has_content = self.graph.cleaned is not None and 10 * self.graph.cleaned.non_answers < 9 * len(self.graph)
+        table = self.table.labels if self.table else None
+        return Pool(self.bench.stages, self.graph, table, skips_non_answers=has_content and table is None)
+
+    @property
+    def may_discover(self) -> bool:
+        """A model that is known to be weak does not try."""
+        return self.settings.method == "discovery" and self.asks_a_model and not self.is_doubted
+
+    @property
+    def least_budget(self) -> int:
+        """For discovery."""
+        return max(FEWEST_READ, 2 * (self.settings.k or 0))
+
+    @property
+    def discovers(self) -> bool:
+        return self.may_discover and self.budget >= self.least_budget
+
+    def new_discovery(self) -> Discovery:
+        return Discovery(self, self._templates)
+
+    def discover(self) -> None:
+        """Unless it succeeds, the start goes on with what is left of the budget."""
+        if not self.discovers:
+            return
+        start = self.refinement
+        self.discovery = self.new_discovery()
+        self.models.insert(0, self.discovery.model)
+        self.discovered = self.discovery.run(start, self._profiles(start.of_core(start.by_start)))
+        if self.discovered:
+            self.views = self.discovered.labelling.views
+        # A failed draft has taken a round trip.
+        budget, most = 0 if len(self.discovery.asked) else self.budget, 1 if self.settings.batch else None
+        start.rounds = replace(start.rounds, budget=budget, most=most)
 
     @property
     def most_calls(self) -> int:
@@ -86,8 +137,11 @@ class ClusterRun(BaseRun[ClusterSettings]):
             )
         if self.table or not asked:
             return f"Plan for {self.model_spec.name}: {naming}."
+        if self.discovers:
+            return f"Plan for {self.model_spec.name}: write the codebook, then ask about {asked:,} nodes."
         questions = f"up to {self.most_calls:,} calls about {asked:,} nodes"
-        return f"Plan for {self.model_spec.name}: {questions}, and {naming}."
+        advice = f" To write the codebook itself, it needs a budget of {self.least_budget}." * self.may_discover
+        return f"Plan for {self.model_spec.name}: {questions}, and {naming}.{advice}"
 
     def ask_a_round(self) -> None:
         refinement, number = self.refinement, self.refinement.rounds.done + 1
@@ -114,31 +168,55 @@ class ClusterRun(BaseRun[ClusterSettings]):
                 self.refinement.learn(results_of(outcomes, "Fine-tuning"))
 
     def decide(self) -> Labels:
-        refinement, settings, fitted = self.refinement, self.settings, self.refinement.fitted
+        grouping, settings, fitted = self.grouping, self.settings, self.grouping.fitted
+        refinement = self.refinement
         stages = self.stages_after(fitted, refinement.start.weights, list(refinement.member_weights))
         by_ensemble = refinement.predict if settings.fine_tunes else None
         if refinement.member_weights and settings.smoothing:
             with self.progress.stage("label every node"):
                 by_ensemble = with_neighbours(stages, self.views, refinement.predict, refinement.k, settings.smoothing)
-        deciders = (fitted, Twins.of(self.views, fitted.settled), refinement.by_start, by_ensemble)
-        source = settings.asked_source if refinement.used_answers else None
-        columns = ClusterColumns(*deciders, settings.has_fixed_weights, refinement.answers, source, settings.is_hosted)
-        return self.label_every_node(columns, refinement.k, stages)
+        deciders = (fitted, Twins.of(self.views, fitted.settled), grouping.by_start, by_ensemble)
+        said = (grouping.answers, settings.asked_source if grouping.used_answers else None, settings.is_hosted)
+        empty = partial(are_empty, self.graph) if self.has_empty_group else None
+        columns = ClusterColumns(*deciders, settings.has_fixed_weights, *said, empty)
+        return self.label_every_node(columns, grouping.k + self.has_empty_group, stages)
 
     def name(self, labels: Labels) -> tuple[Codebook, list[Profile]]:
+        k, core = self.grouping.k, self.views.sample.first(len(self.graph))
+        rows = labels.predictions.take(core, "cluster", "start_cluster", "confidence")
+        of_core = Beliefs(array(rows, "cluster")[:, None], array(rows, "confidence")[:, None], k)
+        profiles = self._profiles(of_core)
+        if self.discovered:
+            codebook = self.discovered.codebook
+        else:
+            codebook = self._name(profiles, self._settled(labels, array(rows, "start_cluster"), of_core.best))
+        if self.settings.levels > 1 and not codebook.top_level:
+            codebook = codebook.under(self._parents(codebook, of_core))
+        if not self.has_empty_group:
+            return codebook, profiles
+        empty = NO_CONTENT.model_copy(update={"parent": NO_CONTENT.name if codebook.top_level else None})
+        return Codebook(classes=(*codebook.classes, empty)), [*profiles, Profile((), ())]
+
+    def _settled(self, labels: Labels, before: np.ndarray, after: np.ndarray) -> dict[int, Concept]:
+        """The names that need no further call."""
         refinement, asked = self.refinement, labels.counts.asked
-        core = labels.predictions.take(
-            self.views.sample.first(len(self.graph)), "cluster", "start_cluster", "confidence"
-        )
-        clusters, confidence = array(core, "cluster"), array(core, "confidence")
-        profiles = self._profiles(Beliefs(clusters[:, None], confidence[:, None], refinement.k))
+        if self._start_names is not None and self.settings.prompt == "concepts":
+            return still_fitting(self._start_names, before, after)
         overlap = np.zeros((refinement.k, len(refinement.label_names or ())))
         if refinement.label_names:
             np.add.at(overlap, (asked["best"], asked["llm_label"]), asked["count"])
-        settled = named_by_table(refinement, overlap)
-        if self._start_names is not None and self.settings.prompt == "concepts":
-            settled = still_fitting(self._start_names, array(core, "start_cluster"), clusters)
-        return self._name(profiles, settled), profiles
+        return named_by_table(refinement, overlap)
+
+    def _parents(self, codebook: Codebook, of_core: Beliefs) -> list[str]:
+        sample, k = self.views.sample, of_core.class_count
+        count = min(self.starts.cluster_counts(self.settings).broad, max(2, k // 2))
+        nodes = sample.originals[of_core.best[sample.originals] < k]
+        groups = broad_groups(sample.diffused[nodes], of_core.best[nodes], k, count)
+        broad = replace(of_core, classes=np.append(groups, count)[of_core.classes], class_count=count)
+        # A group of one cluster has its name.
+        alone = {at: codebook.classes[np.argmax(groups == at)] for at in np.flatnonzero(np.bincount(groups) == 1)}
+        names = self._name(self._profiles(broad), alone, codebook.names, "parent").names
+        return [names[group] for group in groups]
 
     def questioner_of(self, codebook: Codebook, profiles: list[Profile], link_weight: float) -> ClusterQuestioner:
         return ClusterQuestioner(self._templates, self.settings, self.characters, link_weight, codebook, profiles)
@@ -148,34 +226,37 @@ class ClusterRun(BaseRun[ClusterSettings]):
         assert self.model is not None
         settings = self.settings
         wishes = (settings.about, self.characters // 3, settings.refine_names, settings.language)
-        return Namer(self.graph, self.model, self._templates, *wishes, in_one_call=settings.batch is not None)
+        return Namer(
+            self.graph,
+            self.model,
+            self._templates,
+            *wishes,
+            in_one_call=settings.batch is not None,
+            is_small=self.model_spec is not None and self.model_spec.is_weak,
+        )
 
     @cached_property
     def _questioner(self) -> ClusterQuestioner:
         profiles = self._profiles(self.refinement.of_core(self.refinement.by_start))
         is_named = self.settings.prompt == "concepts"
         self._start_names = self._name(profiles, {}) if is_named else complete_codebook(profiles, {})
-        return self.questioner_of(self._as_first_offered(self._start_names), profiles, self.views.link_weight)
-
-    def _as_first_offered(self, names: Codebook) -> Codebook:
-        """A repeat may get a name that had failed. Offering it would make every question a new one, to pay for."""
-        if self.memory is None:
-            return names
-        if not (first := self.memory.get([_NAMES_KEY])):
-            self.memory.put(first := {_NAMES_KEY: names.model_dump_json().encode()})
-        return Codebook.model_validate_json(first[_NAMES_KEY])
+        offered = self.as_at_first("names", self._start_names.model_dump_json().encode())
+        return self.questioner_of(Codebook.model_validate_json(offered), profiles, self.views.link_weight)
 
     def _profiles(self, of_core: Beliefs) -> list[Profile]:
+        sample = self.views.sample
         with self.progress.stage("find keywords"):
-            return profile_clusters(
-                self.graph, of_core, self.views.sample.coarse(self.refinement.k), self.views.sample.originals
-            )
+            return profile_clusters(self.graph, of_core, sample.coarse(of_core.class_count), sample.originals)
 
-    def _name(self, profiles: list[Profile], settled: dict[int, Concept]) -> Codebook:
+    def _name(
+        self, profiles: list[Profile], settled: dict[int, Concept], taken: Sequence[str] = (), kind: str = "cluster"
+    ) -> Codebook:
+        taken = [*taken, NO_CONTENT.name]
         if self.model is None:
-            return complete_codebook(profiles, settled)
+            return complete_codebook(profiles, settled, taken)
         with self.progress.stage("name the clusters"):
-            return complete_codebook(profiles, settled | self.namer.propose(profiles, settled))
+            namer = replace(self.namer, kind=kind)
+            return complete_codebook(profiles, settled | namer.propose(profiles, settled, taken), taken)
 
 
 def _own_code(bench: Workbench, method: str) -> list[Path]:

@@ -1,7 +1,7 @@
 """What a finished `cluster` run hands to the writer."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -18,53 +18,73 @@ from gclr.stages.write import Layout
 
 
 def finish(run: ClusterRun, labels: Labels, codebook: Codebook, profiles: Sequence[Profile]) -> Finished:
-    refinement, settings, counts = run.refinement, run.settings, labels.counts
+    refinement, settings, counts = run.grouping, run.settings, labels.counts
+    asking, trust = asking_counts(refinement.answers, refinement.rounds), refinement.trust
+    if run.discovery and len(tried := run.discovery.asked) and not run.discovered:
+        asking, trust = asking_counts(tried, refinement.rounds) | {"rounds": 1}, replace(trust, verdict="")
     classes = zip(codebook.classes, profiles, counts.sizes.tolist(), strict=True)
     summary = run.summary(
-        asking_counts(refinement.answers, refinement.rounds),
+        asking,
+        discovery=run.discovery and {"kept": bool(run.discovered), "verdict": run.discovery.verdict},
         k=len(profiles),
-        k_candidates=[] if settings.k or run.table else [asdict(each) for each in run.starts.cluster_counts(settings)],
+        k_candidates=[] if settings.k or run.table or run.discovered else _candidates(run),
         links={"weight": run.views.link_weight, "verdict": _links_verdict(run, run.views.link_weight)},
-        trust=asdict(refinement.trust),
+        trust=asdict(trust),
         views={} if settings.fine_tunes else refinement.fitted.model.view_shares(),
-        members=[asdict(member) for member in refinement.members],
+        members=[asdict(member) for member in run.refinement.members],
         moved=int(counts.moves["count"][counts.moves["class"] != counts.moves["start"]].sum()),
         classes=[
             {"cluster": cluster, **concept.model_dump(), "size": size, "keywords": list(profile.keywords)}
             for cluster, (concept, profile, size) in enumerate(classes)
         ],
-        metrics=cluster_scores(counts, from_table=refinement.label_names is not None),
+        metrics=cluster_scores(run, counts),
     )
     names = {"label": codebook.names, "llm_label": refinement.label_names or codebook.names, "source": SOURCES}
     layout = Layout(ClusterColumns.assigned, ClusterColumns.traced, names, run.notes(settings.reason))
-    weights = {"start": refinement.start.weights}
-    weights |= {f"member{at}": each for at, each in enumerate(refinement.member_weights)}
+    weights = {} if run.discovered else {"start": run.refinement.start.weights}
+    weights |= {f"member{at}": each for at, each in enumerate(run.refinement.member_weights)}
     tensors = {f"{part}/{name}": np.array(array) for part, own in weights.items() for name, array in own.items()}
     tensors |= {} if run.interpreter.prior is None else {"answer_prior": run.interpreter.prior}
     model = None if settings.fine_tunes else refinement.fitted.model
-    return Finished(labels, layout, summary, model, tensors, refinement.fitted.evidence)
+    return Finished(
+        labels,
+        layout,
+        summary,
+        model,
+        tensors,
+        refinement.fitted.evidence,
+        empty_class=refinement.k if run.has_empty_group else None,
+    )
 
 
-def cluster_scores(counts: Counts, from_table: bool) -> dict[str, Any]:
+def _candidates(run: ClusterRun) -> list[dict[str, Any]]:
+    """The choice first."""
+    counts, k = run.starts.cluster_counts(run.settings), run.refinement.k
+    chosen = next((asdict(each) for each in counts.candidates if each.k == k), {"k": k})
+    return [chosen, *map(asdict, counts.runners_up(k))]
+
+
+def cluster_scores(run: ClusterRun, counts: Counts) -> dict[str, Any]:
     """Unlabelled nodes are not scored."""
+    are_own_classes = run.table is not None or run.discovered is not None
     of_start = _by_given_label(counts.start, "start")
     return {
         "start": all_scores(of_start, counts.between_at_start),
         "final": all_scores(_by_given_label(counts.final, "best"), counts.between),
-        "answers": _answer_scores(counts.asked[counts.asked["given_label"] >= 0], of_start, from_table),
+        "answers": _answer_scores(counts.asked[counts.asked["given_label"] >= 0], of_start, are_own_classes),
     }
 
 
-def _answer_scores(asked: pd.DataFrame, of_start: np.ndarray, from_table: bool) -> dict[str, float] | None:
+def _answer_scores(asked: pd.DataFrame, of_start: np.ndarray, are_own_classes: bool) -> dict[str, float] | None:
     """How often the answers were right, and the start on the same nodes (the paper's Table 7).
 
     An abstention counts as wrong. A model's answer is a cluster, which stands for the class that the start's accuracy
-    matches it to; a table's labels are matched to the classes in the same way.
+    matches it to; a table's labels and a discovered codebook's are matched to the classes in the same way.
     """
     if asked.empty:
         return None
     of_cluster = matching(of_start)
-    of_answer = matching(_by_given_label(asked, "llm_label")) if from_table else of_cluster
+    of_answer = matching(_by_given_label(asked, "llm_label")) if are_own_classes else of_cluster
     return {
         name: float(
             np.average(meant[asked[column].clip(upper=len(meant) - 1)] == asked["given_label"], weights=asked["count"])

@@ -85,4 +85,11 @@ def _shown(run: EditedRun, labels: pd.DataFrame) -> Nodes:
     between = links_between(classes[some], classes, links, len(summary.classes))
     points = run.points(order[shown["node"]]) if run.space else None
     facts = (shown["class"].to_numpy(), shown["confidence"].to_numpy(), points, shown["start"].to_numpy())
-    return Nodes(quoted["id"].to_pylist(), quoted["text"].to_pylist(), *facts, between, moves)
+    return Nodes(
+        quoted["id"].to_pylist(),
+        quoted["text"].to_pylist(),
+        run.read_texts(order[shown["node"]]),
+        *facts,
+        between,
+        moves,
+    )

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from gclr.evidence.prior import EvenPrior, Prior, WordingPrior
 from gclr.evidence.table import CHECK, GIVEN, NO_ANSWER, Evidence
 from gclr.io.arrays import array
 from gclr.io.readers.labels import load_codebook
+from gclr.llm.prompt import Templates
 from gclr.llm.templates import load_templates
 from gclr.methods.vgrl import PROMPT_TEMPLATES
 from gclr.methods.vgrl.example import read_example
@@ -53,6 +55,12 @@ class LabelRun(BaseRun[LabelSettings]):
         self.given = given
         self.replies = SCORES.empty_table()  # the model's
         self.liking: np.ndarray | None = None  # the model's, for each class's name
+        self.always_offered: int | None = None  # a class that is on every shortlist
+
+    def inside(self, outer: BaseRun[Any], templates: Templates) -> Self:
+        """As a part of another run, whose budget and folder it uses."""
+        self.asker, self.pool, self.work, self.templates = outer.asker, outer.pool, outer.work, templates
+        return self
 
     @property
     def identity(self) -> RunIdentity:
@@ -106,12 +114,21 @@ class LabelRun(BaseRun[LabelSettings]):
             "excerpts" if self.start.model.leans_on_links(self.views.link_weight) else "node"
         )
 
-    def ask_a_round(self) -> None:
+    def go_on_from(self, first: Evidence, rounds: Rounds) -> None:
+        """From a first round that was asked elsewhere. Its nodes without an answer are asked again with the next."""
+        self.fitted, self.rounds = self._fit(first), replace(rounds, done=1)
+        again = first.nodes[first.labels == NO_ANSWER]
+        if len(again) and not self.rounds.left:
+            self.ask_about(again, 2)
+        while self.rounds.left:
+            self.ask_a_round(again if self.rounds.done == 1 else again[:0])
+
+    def ask_a_round(self, again: np.ndarray | None = None) -> None:
         nodes = self.pick(self.rounds, self.fitted, partial(by_model, self.fitted.model, KEPT_CLASSES))
         if self.table:
             self.fitted = self._fit(self.fitted.evidence.then(self._from_table(nodes)))
         else:
-            self._ask_model(nodes)
+            self.ask_about(nodes if again is None else np.union1d(nodes, again), self.rounds.done + 1)
         self.rounds.end_round(self.fitted)
 
     def decide(self) -> Labels:
@@ -135,12 +152,16 @@ class LabelRun(BaseRun[LabelSettings]):
         checks = Evidence.of(self.given.nodes, classes[self.consult(self.given.nodes)], CHECK)
         return evidence.then(checks.where(checks.labels != NO_ANSWER))
 
-    def _ask_model(self, nodes: np.ndarray) -> None:
-        number, settings = self.rounds.done + 1, self.settings.model_copy(update={"context": self.context})
+    def ask_about(self, nodes: np.ndarray, number: int) -> None:
+        """Put the round of this number to the model, and fit again."""
+        settings = self.settings.model_copy(update={"context": self.context})
         reader = Reader(settings, self.characters, self.given, self.codebook.names)
         questioner = LabelQuestioner(self.templates, reader, self.example, self.codebook)
         self.replies = pa.concat_tables([self.replies, self.ask(questioner, nodes, self._shortlists(nodes), number)])
-        asked = self.fitted.evidence.asked().then(Evidence.of(nodes, np.full(len(nodes), NO_ANSWER), number))
+        asked = self.fitted.evidence.asked()
+        asked = asked.where(~np.isin(asked.nodes, nodes)).then(
+            Evidence.of(nodes, np.full(len(nodes), NO_ANSWER), number)
+        )
         some = self.replies.take(row_sample(len(self.replies), _CALIBRATION_ROWS))
         # The liking is measured against a guess at each node's class. The first guess has seen no answer yet.
         for _ in range(2 if settings.calibrate and number == 1 else 1):
@@ -155,7 +176,10 @@ class LabelRun(BaseRun[LabelSettings]):
         if self.class_count <= self.settings.shortlist or isinstance(self.prior, EvenPrior):
             return np.broadcast_to(np.arange(self.class_count, dtype=np.int16), (len(nodes), self.class_count))
         likeliest = partial(_with_the_prior, self.fitted.model, self.settings.shortlist)
-        return np.sort(beliefs_of(self.views, likeliest, nodes).classes, axis=1)
+        offered = beliefs_of(self.views, likeliest, nodes).classes
+        if self.always_offered is not None:
+            offered[(offered != self.always_offered).all(1), -1] = self.always_offered
+        return np.sort(offered, axis=1)
 
     def _check_what_was_said(self) -> None:
         asked, note = self.fitted.evidence.asked(), self.progress.note

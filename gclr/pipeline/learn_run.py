@@ -8,7 +8,7 @@ import numpy as np
 
 from gclr.asking.replies import matrix_of
 from gclr.asking.selection import Picker, by_model
-from gclr.codebook import Codebook, Concept
+from gclr.codebook import Codebook, Concept, spoken
 from gclr.errors import GclrError
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.model import Fitted, Model, fit
@@ -85,6 +85,13 @@ class LearnRun(BaseRun[LearnSettings]):
         )
 
     @property
+    def parents(self) -> list[str | None]:
+        given = (
+            {spoken(each.name): each.parent for each in self._given_codebook.classes} if self._given_codebook else {}
+        )
+        return [given.get(spoken(name)) for name in self.prior.codebook.names]
+
+    @property
     def step_limit(self) -> int:
         return self.settings.step_limit(len(self.prior.codebook.classes))
 
@@ -115,7 +122,8 @@ class LearnRun(BaseRun[LearnSettings]):
             return
         assert self._optimizer_model is not None, "the settings allow no optimizer model of `none`"
         terms = self._terms if self.settings.terms else [()] * len(self.prior.codebook.classes)
-        optimizer = Optimizer(self._optimizer_model, self.templates, self.settings, terms)
+        is_capable = self.optimizer_spec is not None and (self.optimizer_spec.is_hosted or self.optimizer_spec.on_gpu)
+        optimizer = Optimizer(self._optimizer_model, self.templates, self.settings, terms, is_capable)
         roles = (Enhancer(self.graph, self.model, self.templates, self._reader), self._predictor, optimizer)
         training = Training(roles, self.settings, self.split.fit, self.split.validation, self._guess)
         for step, self.best in training.run(self.prior.codebook):  # noqa: B020

@@ -24,7 +24,9 @@ def finish(run: LearnRun, labels: Labels) -> Finished:
         split={"fit": len(split.fit), "validation": len(split.validation), "test": split.held_out},
         classes=[
             {**concept.model_dump(), "size": int(size), "examples": int(count)}
-            for concept, size, count in zip(run.codebook.classes, labels.counts.sizes, examples, strict=True)
+            for concept, size, count in zip(
+                run.codebook.under(run.parents).classes, labels.counts.sizes, examples, strict=True
+            )
         ],
         step_limit=run.step_limit,
         steps=[

@@ -70,9 +70,11 @@ class Host:
             stages.run("find similar texts", LookUp(graph, features, viewer.anchors, around), graph.sharding)
             views = ViewShards(graph, space.featuriser, features, around, {}, viewer)
             views = replace(views, over_links=over_links(stages, views, known, old_views, self.old.needs))
+        places = stored.summary.places_by_number
+        empty = None if space.empty_class is None else places[space.empty_class]
         if space.model is None or self._has_outgrown_its_model:
-            return Predictor(views, self._imitation(viewer, old_views), range(len(stored.summary.classes)), True)
-        return Predictor(replace(views, wording=space.wording), space.model, stored.summary.places_by_number, False)
+            return Predictor(views, self._imitation(viewer, old_views), range(len(stored.summary.classes)), True, empty)
+        return Predictor(replace(views, wording=space.wording), space.model, places, False, empty)
 
     def _index(self, stages: Stages, by_id: Exchange, first: int) -> None:
         self._old = self._in_shards.nodes(stages)

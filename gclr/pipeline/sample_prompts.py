@@ -10,7 +10,7 @@ from gclr.evidence.beliefs import Beliefs
 from gclr.io.graph import Graph
 from gclr.llm.prompt import Document, Prompt
 from gclr.methods.gclr.cluster_count import most_clusters
-from gclr.methods.gclr.naming import complete_codebook
+from gclr.methods.gclr.names import complete_codebook
 from gclr.methods.gclr.profiles import Profile
 from gclr.methods.gclr.questions import offer
 from gclr.methods.gclr.start import KEPT_CLUSTERS
@@ -18,12 +18,13 @@ from gclr.methods.vgrl.enhancer import SUMMARY_CHARACTERS, Reading, summary_prom
 from gclr.methods.vgrl.neighbourhoods import Reader
 from gclr.methods.vgrl.predictor import Predictor
 from gclr.pipeline.cluster_run import ClusterRun
+from gclr.pipeline.discovery import sample_size
 from gclr.pipeline.label_run import LabelRun
 from gclr.pipeline.learn_run import LearnRun
 from gclr.views.keywords import distinctive_keywords
 from gclr.views.linalg import row_sample
 
-_SAMPLE = 100
+_SAMPLE, _USUAL_CLASSES = 100, 30
 _SENTENCE_CHARACTERS, _REASONING_CHARACTERS = 130, 250  # as models tend to write them
 
 
@@ -42,6 +43,9 @@ def cluster_calls(run: ClusterRun) -> Iterator[Calls]:
     if not len(nodes):
         return
     k = settings.k or most_clusters(len(graph))
+    if run.discovers:
+        yield from _discovery_calls(run, k, nodes)
+        return
     shown = min(k, KEPT_CLUSTERS)
     groups = np.resize(nodes, (shown, 5))
     keywords = distinctive_keywords(list(map(graph.texts, groups)))
@@ -59,6 +63,18 @@ def cluster_calls(run: ClusterRun) -> Iterator[Calls]:
         yield from _choices("ask about nodes", count, [each.prompt for each in questions], settings.reason)
 
 
+def _discovery_calls(run: ClusterRun, k: int, nodes: np.ndarray) -> Iterator[Calls]:
+    """Without `k`, the model is taken to write a few dozen classes. Merging and revising cost about a draft each."""
+    discovery, k = run.new_discovery(), run.settings.k or min(k, _USUAL_CLASSES)
+    author, read = discovery.author, sample_size(run.budget, k)
+    texts = run.graph.shown(np.resize(nodes, read), author.document_characters)
+    prompts = author.draft_prompts(texts, k, is_specific=False)
+    calls = len(prompts) + (len(prompts) > 1) + run.settings.levels
+    yield Calls("write the codebook", calls, prompts, min(k, read // len(prompts)) * (_SENTENCE_CHARACTERS + 60))
+    names = Codebook(classes=tuple(Concept(name=f"The class number {at}") for at in range(k)))
+    yield from label_calls(discovery.labelling(_described(names, run.graph, _SENTENCE_CHARACTERS), None))
+
+
 def learn_calls(run: LearnRun) -> Iterator[Calls]:
     """Every description is taken to be as long as it may get."""
     predictions, summaries, revisions = run.call_limits
@@ -67,7 +83,7 @@ def learn_calls(run: LearnRun) -> Iterator[Calls]:
         run, _described(codebook, run.graph, length) if run.step_limit else codebook, predictions, summaries
     )
     # Its prompt holds one node and one class; two sentences are the reason and the new description.
-    texts = [Prompt((Document.excerpt(text, run.characters),)) for text in run.graph.texts(_sample(run.graph))]
+    texts = [Prompt((Document.digest(text, run.characters),)) for text in run.graph.texts(_sample(run.graph))]
     yield Calls("revise descriptions", revisions, texts, 2 * _SENTENCE_CHARACTERS, 2 * length + SUMMARY_CHARACTERS)
 
 

@@ -7,43 +7,57 @@ from typing import Any
 import numpy as np
 
 from gclr.asking.classes import numbered
-from gclr.methods.gclr.cluster_count import Candidate, count_for_table, rank_cluster_counts
+from gclr.methods.gclr.cluster_count import ClusterCounts, count_for_table
 from gclr.methods.gclr.diffusion_start import DiffusionStart
 from gclr.methods.gclr.start import Start
 from gclr.pipeline.viewing import views_key
 from gclr.pipeline.workbench import Workbench
 from gclr.runtime.trials import Outcome, results_of
 from gclr.settings import ClusterSettings
+from gclr.stages.empty import are_empty
 from gclr.stages.pick import Pool
 from gclr.stages.views import SAMPLE_NODES
 from gclr.views.views import GraphViews
+
+_LEAST_EMPTY_SHARE, _MOST_EMPTY_SHARE = 0.25, 0.9  # of an average cluster; of all nodes
 
 
 class Starts:
     def __init__(self, bench: Workbench) -> None:
         self._bench = bench
-        self._counts: dict[tuple[Any, ...], list[Candidate]] = {}
+        self._counts: dict[tuple[Any, ...], ClusterCounts] = {}
         self._table_counts: dict[tuple[Any, ...], int] = {}
         self._starts: dict[tuple[Any, ...], Outcome[Start]] = {}
 
-    def cluster_counts(self, settings: ClusterSettings) -> list[Candidate]:
-        """The chosen number of clusters, then its runners-up."""
+    def cluster_counts(self, settings: ClusterSettings) -> ClusterCounts:
         if (key := views_key(self._bench.graph, settings)) not in self._counts:
             sample = self._sample(settings)
             with self._bench.progress.stage("choose the number of clusters"):
-                self._counts[key] = rank_cluster_counts(sample)
+                self._counts[key] = ClusterCounts.of(sample)
         return self._counts[key]
 
+    def has_empty_group(self, settings: ClusterSettings) -> bool:
+        """For blank texts and non-answers. It is one of the `k`, so a few of them do not get it."""
+        if settings.answers is not None or settings.fine_tunes or (settings.k or np.inf) <= settings.levels + 1:
+            return False
+        sample = self._sample(settings)
+        share = are_empty(self._bench.graph, sample.first(sample.core), sample.take(slice(sample.core))).mean()
+        return bool(_LEAST_EMPTY_SHARE / (settings.k or np.inf) < share < _MOST_EMPTY_SHARE)
+
     def k(self, settings: ClusterSettings) -> int:
-        if settings.k or settings.answers is None:
-            return settings.k or self.cluster_counts(settings)[0].k
+        """Without that group."""
+        if settings.k:
+            return settings.k - self.has_empty_group(settings)
+        if settings.answers is None:
+            counts = self.cluster_counts(settings)
+            return counts.single if settings.levels == 1 else min(counts.fine, len(self._bench.graph))
         bench = self._bench
         if (key := (*views_key(bench.graph, settings), settings.answers)) not in self._table_counts:
             table, views = bench.answer_table(settings.answers), bench.viewing.views(settings)
             answered = views.take(Pool(bench.stages, bench.graph, table.labels).first(SAMPLE_NODES))
             label_count = len(numbered([table.names[at] for at in np.flatnonzero(table.sizes)])[1])
             self._table_counts[key] = count_for_table(
-                views.sample, answered, label_count, self.cluster_counts(settings)[0].k
+                views.sample, answered, label_count, self.cluster_counts(settings).broad
             )
         return self._table_counts[key]
 
@@ -55,11 +69,11 @@ class Starts:
         """GNNs train side by side, as trials. The default start is too quick to be worth one."""
         missing = {key: each for each in all_settings if (key := self._key(each)) not in self._starts}
         for key, settings in missing.items():
-            if settings.method == "diffusion":
+            if not settings.reads_whole_graph:
                 sample, k = self._sample(settings), self.k(settings)
                 with self._bench.progress.stage("find the starting clusters"):
                     self._starts[key] = Outcome(DiffusionStart.fit(sample, k, settings.seed))
-        if gnns := {key: each for key, each in missing.items() if each.method != "diffusion"}:
+        if gnns := {key: each for key, each in missing.items() if each.reads_whole_graph}:
             self._train_networks(gnns)
 
     def _train_networks(self, chosen: dict[tuple[Any, ...], ClusterSettings]) -> None:

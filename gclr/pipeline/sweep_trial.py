@@ -77,20 +77,26 @@ def _record(run: BaseRun[Any], host: Any) -> TrialRecord:
 
 def _of_cluster(run: ClusterRun, host: Any) -> TrialRecord:
     refinement, settings = run.refinement, run.settings
+    run.discover()
     while refinement.rounds.left:
         run.ask_a_round()
         run.fine_tune()
-    labels, answers = run.decide(), refinement.answers.answered()
+    labels, answers = run.decide(), run.grouping.answers.answered()
     if not settings.fine_tunes:
-        unseen = _left_out(run.views, refinement.fitted)
+        unseen = _left_out(run.views, run.grouping.fitted)
     elif refinement.members:
         unseen = cross_fitted(refinement)
     else:
         unseen = answers.nodes, beliefs_of(run.views, refinement.by_start, answers.nodes).best
     record = _with_answers(
-        run, labels, refinement.fitted if settings.trust is None else refinement.fit(None), answers, unseen, host
+        run,
+        labels,
+        run.grouping.fitted if settings.trust is None or run.discovered else refinement.fit(None),
+        answers,
+        unseen,
+        host,
     )
-    metrics, yardstick = cluster_scores(labels.counts, run.table is not None), run.bench.viewing.views(host.yardstick())
+    metrics, yardstick = cluster_scores(run, labels.counts), run.bench.viewing.views(host.yardstick())
     scores = {
         "start_accuracy": metrics["start"]["accuracy"],
         "answer_accuracy": (metrics["answers"] or {}).get("accuracy"),

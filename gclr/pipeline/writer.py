@@ -26,7 +26,7 @@ from gclr.run.summary import ShardSummary
 from gclr.settings.locations import absolute
 from gclr.stages.executor import Needs
 from gclr.stages.write import WriteNodeFiles, in_input_order, tables_in
-from gclr.views.keywords import KEYWORD_CHARACTERS
+from gclr.views.keywords import KEYWORD_CHARACTERS, keyword_source
 
 MOST_NODES_IN_SINGLE_FILES = 2**16
 
@@ -45,8 +45,9 @@ def write_run(run: BaseRun[Any], finished: Finished, folder: RunFolder, with_rep
         beside = replace(stages, root=place, inside=())
         write = WriteNodeFiles(views, labels.predictions, finished.layout, nodes)
         beside.run("write the nodes", write, graph.sharding, Needs([stages.root]))
-        named = stages.within(content_key(finished.layout.names)[:16])
-        ordered = in_input_order(named, graph, partial(finished.layout.assignments, graph, labels.predictions))
+        layout = replace(finished.layout, parents=summary.codebook.top_level)
+        named = stages.within(content_key(layout.names, layout.parents)[:16])
+        ordered = in_input_order(named, graph, partial(layout.assignments, graph, labels.predictions))
 
     reading = (run.bench.boilerplate, run.bench.viewing.minority(run.settings), finished.empty_class)
     space = Space(views.featuriser, None, None, {}, views.viewer, views.wording, finished.model, *reading)
@@ -89,9 +90,8 @@ def _shown(run: BaseRun[Any], finished: Finished) -> Nodes:
     classes, confidence, earlier = (counts.shown[name].to_numpy() for name in ("class", "confidence", "start"))
     moves = None if finished.history is not None else counts.moves
     points = array(rows, "points").astype("f4")
-    return Nodes(
-        rows["id"].to_pylist(), rows["text"].to_pylist(), classes, confidence, points, earlier, counts.between, moves
-    )
+    ids, texts, read = (rows[name].to_pylist() for name in ("id", "text", "read"))
+    return Nodes(ids, texts, read, classes, confidence, points, earlier, counts.between, moves)
 
 
 def _ids(graph: Graph, nodes: np.ndarray) -> pa.Table:
@@ -101,4 +101,7 @@ def _ids(graph: Graph, nodes: np.ndarray) -> pa.Table:
 def _quotable(graph: Graph, predictions: Shards, nodes: np.ndarray) -> pa.Table:
     own = graph.nodes.take(nodes, "id", "text")
     opening = pc.utf8_slice_codeunits(own["text"], 0, KEYWORD_CHARACTERS)
-    return pa.table({"id": own["id"], "text": opening, "points": predictions.take(nodes, "points")["points"]})
+    read = pa.array(map(keyword_source, graph.texts(nodes)), pa.string())
+    return pa.table(
+        {"id": own["id"], "text": opening, "read": read, "points": predictions.take(nodes, "points")["points"]}
+    )

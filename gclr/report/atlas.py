@@ -23,6 +23,7 @@ class Nodes:
 
     ids: Sequence[str]
     texts: Sequence[str]
+    read: Sequence[str]  # without markup and boilerplate
     classes: np.ndarray
     confidence: np.ndarray
     points: np.ndarray | None  # None in a run of gclr 0.1, which kept no features
@@ -32,7 +33,7 @@ class Nodes:
     moves: pd.DataFrame | None  # the `count` of nodes for each `start` and `class`
 
 
-def atlas(nodes: Nodes, classes: Sequence[ClassSummary]) -> dict[str, Any]:
+def atlas(nodes: Nodes, classes: Sequence[ClassSummary], parents: dict[str, str]) -> dict[str, Any]:
     def surest_first(rows: np.ndarray) -> np.ndarray:
         return rows[np.argsort(-nodes.confidence[rows], kind="stable")]
 
@@ -40,7 +41,7 @@ def atlas(nodes: Nodes, classes: Sequence[ClassSummary]) -> dict[str, Any]:
     read = [surest_first(each[: read_per_class(len(classes))]) for each in members]
     keywords: Sequence[Any] = [each.keywords for each in classes]
     if None in keywords:
-        keywords = distinctive_keywords([[nodes.texts[row] for row in rows] for rows in read])
+        keywords = distinctive_keywords([[nodes.read[row] for row in rows] for rows in read])
     cards = [
         {
             **each.model_dump(),
@@ -52,7 +53,11 @@ def atlas(nodes: Nodes, classes: Sequence[ClassSummary]) -> dict[str, Any]:
         }
         for place, each in enumerate(classes)
     ]
-    return {"cards": cards, "map": _map(nodes, read, classes), "moves": _moves(nodes, classes)}
+    groups: dict[str, list[dict[str, Any]]] = {}
+    for card in sorted(cards, key=lambda each: -each["size"]):
+        groups.setdefault(parents.get(card["name"], ""), []).append(card)
+    by_size = dict(sorted(groups.items(), key=lambda group: -sum(card["size"] for card in group[1])))
+    return {"cards": cards, "groups": by_size, "map": _map(nodes, read, classes), "moves": _moves(nodes, classes)}
 
 
 def _typical(nodes: Nodes, surest_first: np.ndarray) -> np.ndarray:

@@ -16,10 +16,11 @@ def score_rows(summary: Summary) -> list[list[str]]:
 def findings(summary: Summary) -> list[str]:
     llm, lines = summary.llm, []
     if summary.k_candidates:
-        chosen, *others = (f"{each['k']} ({each['modularity']:.3f})" for each in summary.k_candidates)
-        runners_up = f" Runners-up: {', '.join(others)}." if others else ""
-        lines.append(f"Chose k = {chosen}, the fewest clusters with nearly the best modularity.{runners_up}")
-    lines += [summary.links.verdict, summary.trust.verdict, *stop_lines(llm)]
+        others = ", ".join(str(each["k"]) for each in summary.k_candidates[1:])
+        runners_up = f" Runners-up: {others}." if others else ""
+        lines.append(f"Chose k = {summary.k_candidates[0]['k']}, the fewest clusters that fit nearly best.{runners_up}")
+    lines += [summary.discovery.verdict] if summary.discovery else []
+    lines += [*filter(None, (summary.links.verdict, summary.trust.verdict)), *stop_lines(llm)]
     if summary.members:
         alphas = [member["alpha"] for member in summary.members]
         lines.append(f"Feedback (mean α {sum(alphas) / len(alphas):.2f}) moved {summary.moved:,} nodes.")

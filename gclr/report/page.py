@@ -23,12 +23,17 @@ def run_page(summary: Summary, nodes: Nodes, history: Sequence[dict[str, Any]] =
         summary,
         summary.llm_first_run or summary.llm,
         summary.timings,
-        findings=[*words.findings(summary), *wording.trust_lines(summary), *wording.correction_lines(summary)],
+        findings=[
+            *wording.set_aside_lines(summary),
+            *words.findings(summary),
+            *wording.trust_lines(summary),
+            *wording.correction_lines(summary),
+        ],
         scores=words.score_rows(summary),
         history=history,
         step_line=learn_wording.step_line,
         word_diff=learn_wording.word_diff,
-        **atlas(nodes, summary.classes),
+        **atlas(nodes, summary.classes, summary.codebook.top_level),
     )
 
 

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -13,7 +14,7 @@ from rich.table import Table
 from gclr.io.progress import Progress
 from gclr.report import cluster_wording, label_wording, learn_wording, sweep_wording
 from gclr.report.forecast import Forecast
-from gclr.report.wording import correction_lines
+from gclr.report.wording import correction_lines, set_aside_lines
 from gclr.run.summary import Summary
 
 _WORTH_A_LINE_SECONDS = 1.0
@@ -82,19 +83,32 @@ def print_table(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,
 
 
 def print_clusters(summary: Summary) -> None:
-    for finding in (*cluster_wording.findings(summary), *correction_lines(summary)):
+    for finding in (*set_aside_lines(summary), *cluster_wording.findings(summary), *correction_lines(summary)):
         say(finding)
     rows = [
         [str(each.cluster), each.name, f"{each.size:,}", ", ".join((each.keywords or [])[:3])]
         for each in summary.classes
     ]
-    print_table([["#", "Name", "Size", "Keywords"], *rows], text_columns=(1, 3))
+    print_table([["#", "Name", "Size", "Keywords"], *_under_parents(summary, rows)], text_columns=(1, 3))
     if scores := cluster_wording.score_rows(summary):
         print_table(scores)
 
 
+def _under_parents(summary: Summary, rows: list[list[str]]) -> list[list[str]]:
+    if not (parents := summary.codebook.top_level):
+        return rows
+    sizes = Counter[str]()
+    for each in summary.classes:
+        sizes[parents[each.name]] += each.size
+    listed = []
+    for parent, size in sizes.most_common():
+        listed += [["", parent, f"{size:,}", ""]]
+        listed += [[number, f"· {name}", *rest] for number, name, *rest in rows if parents[name] == parent]
+    return listed
+
+
 def print_classes(summary: Summary) -> None:
-    for finding in (*learn_wording.findings(summary), *correction_lines(summary)):
+    for finding in (*set_aside_lines(summary), *learn_wording.findings(summary), *correction_lines(summary)):
         say(finding)
     rows = [[each.name, f"{each.size:,}", each.description] for each in summary.classes]
     print_table([["Class", "Size", "Description"], *rows], text_columns=(0, 2))
@@ -103,7 +117,7 @@ def print_classes(summary: Summary) -> None:
 
 
 def print_labels(summary: Summary) -> None:
-    for finding in (*label_wording.findings(summary), *correction_lines(summary)):
+    for finding in (*set_aside_lines(summary), *label_wording.findings(summary), *correction_lines(summary)):
         say(finding)
     print_sizes({each.name: each.size for each in summary.classes})
     if scores := label_wording.score_rows(summary):

@@ -27,6 +27,19 @@ def calls_line(llm: LlmSummary) -> str:
     return f"Asked about {llm.asked:,} nodes; {llm.answered:,} got an answer.{calls if llm.model else ''}"
 
 
+def set_aside_lines(summary: Summary) -> list[str]:
+    if (counts := summary.set_aside) is None:
+        return []
+    parts = {
+        "ignored markup or addresses in {:,} texts": counts.markup,
+        "ignored boilerplate in {:,} texts": counts.boilerplate,
+        "counted {:,} near-duplicates once": counts.near_duplicates,
+        "found {:,} non-answers": counts.non_answers,
+    }
+    said = ", ".join(part.format(count) for part, count in parts.items() if count)
+    return [f"{said.capitalize()}."] if said else []
+
+
 def skip_lines(summary: Summary) -> list[str]:
     llm = summary.llm
     if not (count := llm.skipped):

@@ -11,6 +11,7 @@ from gclr.errors import GclrError
 from gclr.run.folder import CODEBOOK
 from gclr.run.result import Run
 from gclr.run.stored_run import StoredRun
+from gclr.stages.write import with_parents
 
 # Changes some assignments in place. Their index is the row.
 Edit = Callable[[pd.DataFrame], None]
@@ -35,7 +36,8 @@ class EditedRun(StoredRun):
         for frame in self.frames():
             if "cluster" in frame:
                 frame["cluster"] = np.array(self.summary.class_numbers)[self.places(frame)]
-            yield pa.Table.from_pandas(frame, self.assignments.schema, preserve_index=False).replace_schema_metadata()
+            table = pa.Table.from_pandas(frame, self.assignments.schema, preserve_index=False)
+            yield with_parents(table.replace_schema_metadata(), self.summary.codebook.top_level)
 
     def relabel(self, names: Mapping[str, str]) -> None:
         """All at once, so that two classes may swap their names."""
@@ -61,7 +63,7 @@ class EditedRun(StoredRun):
         self.former_names = old
         self.relabel({was: concept.name for was, concept in zip(old, concepts, strict=True)})
         for own, concept in zip(self.classes, concepts, strict=True):
-            own.name, own.description = concept.name, concept.description
+            own.name, own.description, own.parent = concept.name, concept.description, concept.parent
 
     def record(self, correction: str, places: np.ndarray) -> None:
         """Bring the summary up to date with every node's class."""

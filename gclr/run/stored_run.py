@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gclr.errors import GclrError
 from gclr.io.arrays import array
@@ -84,6 +85,11 @@ class StoredRun:
         table = self.assignments.take(rows)
         self._check(table["id"].cast(pa.string()).equals(trace["id"]))
         return pa.table({"row": rows} | {n: table[n] for n in table.column_names} | {n: trace[n] for n in traced})
+
+    def read_texts(self, nodes: np.ndarray) -> list[str]:
+        """A part of each, without markup and boilerplate if the run left those out."""
+        versions = [name for name in ("read", "text") if name in self.trace.schema.names]
+        return pc.coalesce(*self.trace.take(nodes, *versions).select(versions).columns).to_pylist()
 
     def nodes_with(self, ids: list[str]) -> np.ndarray:
         """-1 for an id that no node has."""

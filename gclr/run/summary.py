@@ -37,11 +37,26 @@ class TrustSummary(_Part):
     predictability: float | None = None
 
 
+class SetAsideSummary(_Part):
+    """Numbers of documents. That of near-duplicates is estimated in a large graph."""
+
+    markup: int
+    boilerplate: int
+    near_duplicates: int
+    non_answers: int
+
+
+class DiscoverySummary(_Part):
+    kept: bool
+    verdict: str
+
+
 class ClassSummary(_Part):
     """A class keeps its number through corrections. Until the first, that is its place in the list."""
 
     name: str
     description: str
+    parent: str | None = pydantic.Field(None, exclude_if=lambda parent: parent is None)
     size: int
     cluster: int | None = None
     keywords: list[str] | None = None
@@ -91,6 +106,7 @@ class Summary(_Part):
     links: LinkSummary
     trust: TrustSummary = pydantic.Field(default_factory=TrustSummary)
     views: dict[str, float] = {}
+    set_aside: SetAsideSummary | None = None
     classes: list[ClassSummary]
     metrics: dict[str, Any] | None
     llm: LlmSummary
@@ -104,6 +120,7 @@ class Summary(_Part):
     k_candidates: list[dict[str, Any]] = []
     members: list[dict[str, Any]] = []
     moved: int = 0
+    discovery: DiscoverySummary | None = None
     # Of `label`
     given: int = 0
     unlabelled: int | None = None
@@ -123,7 +140,8 @@ class Summary(_Part):
     @property
     def codebook(self) -> Codebook:
         """As the run left it; the user may have edited codebook.yaml since."""
-        return Codebook(classes=tuple(Concept(name=each.name, description=each.description) for each in self.classes))
+        concepts = (Concept(name=each.name, description=each.description, parent=each.parent) for each in self.classes)
+        return Codebook(classes=tuple(concepts))
 
     @property
     def class_numbers(self) -> list[int]:

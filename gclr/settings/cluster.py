@@ -6,11 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import pydantic
 from pydantic import Field
 
-from gclr.settings.shared import BATCH_ROUND_TRIPS, AskingSettings, Share
+from gclr.settings.shared import BATCH_ROUND_TRIPS, NO_MODEL, AskingSettings, Share
 
-BUILT_IN_METHODS = ("diffusion", "dmon", "mincut", "diffpool", "dinknet")
+BUILT_IN_METHODS = ("discovery", "diffusion", "dmon", "mincut", "diffpool", "dinknet")
 MAX_CLUSTERS = 1000
 _OF_FINE_TUNING = {"members", "llm_percentile", "gnn_percentile", "loss", "keep_start_loss", "smoothing"}
+_OF_GCLR = {"answers", "templates", "prompt", "abstain", "reason", "linked_documents", "refine_names"}
 
 Percentile = Annotated[float, Field(ge=0, le=100)]
 
@@ -31,7 +32,12 @@ class ClusterSettings(AskingSettings):
 
     # The start
     k: int | None = Field(None, ge=2, le=MAX_CLUSTERS, description="The number of clusters. Unset: chosen.")
-    method: str = Field("diffusion", description=f"{', '.join(BUILT_IN_METHODS)}, or `package.module:Class`.")
+    levels: int = Field(1, ge=1, le=2, description="With 2, the clusters are specific, and each has a broad `parent`.")
+    method: str = Field(
+        "discovery",
+        description=f"{', '.join(BUILT_IN_METHODS)}, or `package.module:Class`. "
+        "Without a model, or with `answers`, `templates` or a setting from `prompt` on, the default is diffusion.",
+    )
     epochs: int = Field(200, ge=1, description="Training steps of a GNN's start.")
     batch_nodes: int = Field(100_000, ge=100, description="On a larger graph, a GNN trains in batches of this size.")
 
@@ -67,11 +73,18 @@ class ClusterSettings(AskingSettings):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _imply_fine_tuning(cls, values: Any) -> Any:
-        """Each of its rounds trains an ensemble, so there is one unless more are asked for."""
+        """And GCLR's flow. Each round of fine-tuning trains an ensemble, so there is one unless more are asked for."""
         if not isinstance(values, dict) or values.get("preset") == "paper":
             return values
         given = {name for name, value in values.items() if value is not None}
-        if values.get("method", "diffusion") != "diffusion" or given & {"ensemble", "alpha", "beta"}:
+        if (
+            given & {*_OF_GCLR, *_OF_FINE_TUNING, "ensemble", "alpha", "beta"}
+            or str(values.get("model")).lower() == NO_MODEL
+        ):
+            values = {"method": "diffusion"} | values
+        if values.get("method", "discovery") == "discovery":
+            return values
+        if values["method"] != "diffusion" or given & {"ensemble", "alpha", "beta"}:
             return {"query": "cover"} | values | {"ensemble": values.get("ensemble") or "trust"}
         return {"query": "cover", "ensemble": "trust"} | values if given & _OF_FINE_TUNING else values
 
@@ -79,6 +92,10 @@ class ClusterSettings(AskingSettings):
     def _check_weights(self) -> Self:
         if self.trust is not None and self.has_fixed_weights:
             raise ValueError("trust sets alpha and beta, so it cannot go with them or with the paper's ensemble")
+        if self.method == "discovery" and (self.fine_tunes or self.answers is not None):
+            raise ValueError("discovery needs a model to ask, and fine-tunes nothing; choose another method")
+        if self.levels > 1 and self.k is not None and self.k < 3:
+            raise ValueError("two levels need a k of 3 or more")
         return self
 
     @property
@@ -98,12 +115,12 @@ class ClusterSettings(AskingSettings):
 
     @property
     def reads_whole_graph(self) -> bool:
-        return self.method != "diffusion"
+        return self.method not in ("discovery", "diffusion")
 
     @property
     def fine_tunes(self) -> bool:
         """Whether GCLR's ensemble decides, and not the evidence model."""
-        return self.ensemble is not None or self.fixed_weights is not None or self.method != "diffusion"
+        return self.ensemble is not None or self.fixed_weights is not None or self.reads_whole_graph
 
     @property
     def uses_model(self) -> bool:

@@ -38,7 +38,23 @@ class Method:
     tether: float = 0.03  # beside a link's 1, the weight of a similar text: it keeps unlinked nodes attached
     least_link_correlation: float = 0.05
     link_odds_for_full_weight: float = 3.5  # how many times better than the text the links must tell a topic
+    clique_transitivity: float = 0.3  # links come in cliques if that share of a node's neighbours are linked
+    pure_homophily: float = 0.6  # they are pure if texts in neighbouring cliques keep that much of their likeness
+    explained_by_cliques: float = 0.88  # of the texts' variance that clusters explain without those links
     unfamiliar_share: float = 0.03  # confidence falls for texts further from the others than all but this share
+
+    # The number of clusters: the fewest that reach these shares of the best score
+    nearly_best_modularity: float = 0.985
+    nearly_best_compression: float = 0.94
+    compression_beside_links: float = 0.15  # is taken off that, at their full weight
+    self_contained_exits: float = 0.6  # of a typical cluster's: a small group with fewer gets a cluster of its own
+
+    # Discovery
+    drafted_share: float = 0.6  # of the budget
+    most_drafted: int = 450  # documents, unless the classes are many
+    least_steadiness: float = 0.5  # Cohen's kappa between the model's two readings of the sample
+    start_margin: float = 0.05  # of adjusted mutual information with the first reading, by which the start must lead
+    least_predictability: float = 0.2  # Cohen's kappa between the answers and their predictions from one another
 
     # The prior, from the codebook's wording or from starting clusters
     shared_words_weight: float = 0.25  # beside the encoder's 1

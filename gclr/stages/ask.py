@@ -76,7 +76,7 @@ class Asker:
             raise Unanswered
         replies = by_node(pa.concat_tables(tables))
         self.asked += len(nodes)
-        self.skipped = np.append(self.skipped, np.setdiff1d(nodes, replies["node"]))
+        self.skipped = np.setdiff1d(np.union1d(self.skipped, nodes), replies["node"])
         self._rounds.append((folder, last_recorded))
         return replies
 

@@ -41,9 +41,13 @@ class ClusterColumns:
     answers: Evidence  # as they were said
     answer_source: str | None  # None if the answers were not used
     is_hosted: bool
+    are_empty: Callable[[np.ndarray, Views], np.ndarray] | None  # if those have a cluster, after the others
 
     def __call__(self, nodes: np.ndarray, views: Views, _given: np.ndarray) -> dict[str, Any]:
         beliefs, start, meant = self._beliefs(nodes, views), self.by_start(nodes, views), self.fitted.answers
+        if self.are_empty is not None:
+            is_empty = self.are_empty(nodes, views)
+            beliefs, start = beliefs.with_class_for(is_empty), start.with_class_for(is_empty)
         said, rounds = self.answers.labels_of(nodes), self.answers.values_of(self.answers.rounds, nodes, 0)
         sureness = np.where(said == NO_ANSWER, np.nan, self.answers.values_of(self.answers.confidence, nodes, np.nan))
         source = np.where(meant.labels_of(nodes) == beliefs.best, SOURCES.index(self.answer_source or "graph"), 0)

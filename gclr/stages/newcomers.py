@@ -18,11 +18,13 @@ from gclr.io.node_files import OPENING_CHARACTERS
 from gclr.io.parquet_rows import ParquetRows
 from gclr.io.shards import Sharding, Shards, in_order
 from gclr.settings.method import METHOD
+from gclr.stages.empty import are_empty
 from gclr.stages.executor import Needs
 from gclr.stages.runner import Stages
 from gclr.stages.scan import send_by_id
 from gclr.stages.smooth import diffuse_shards, to_anchors, write_walk
 from gclr.stages.views import ViewShards
+from gclr.stages.write import with_parents
 
 _PAIRS = pa.schema({"node": pa.int32(), "old": pa.int32()})
 _TEXTS = pa.schema({"id": pa.large_string(), "node": pa.int32(), "confidence": pa.float64()})  # the id is the text
@@ -183,15 +185,21 @@ class Predictor:
     model: Model
     places: Sequence[int]  # of the model's classes, some of which may have been merged since
     reads_joined_only: bool  # as a model that was fitted to what the run keeps of its nodes
+    empty_place: int | None  # of the class for blank texts and non-answers
 
     def __call__(self, nodes: np.ndarray) -> Beliefs:
         views = self.views.take(nodes)
         if self.reads_joined_only:
             views = replace(views, own=replace(views.own, kinds={}))
         merging = sp.csr_array((np.ones(len(self.places), np.float32), (range(len(self.places)), self.places)))
-        return Beliefs.collect(
+        merging = merging[: self.model.class_count]
+        beliefs = Beliefs.collect(
             lambda rows: self.model.probabilities(views.take(rows)) @ merging, len(nodes), merging.shape[1], 1
         )
+        if self.empty_place is not None:
+            is_empty = are_empty(self.views.graph, nodes, views)
+            beliefs.classes[is_empty], beliefs.probabilities[is_empty] = self.empty_place, 1
+        return beliefs
 
 
 @dataclass(frozen=True)
@@ -205,6 +213,7 @@ class Assignments:
     names: Sequence[str]
     numbers: Sequence[int]
     min_confidence: float
+    parents: Mapping[str, str]
 
     def __call__(self, nodes: np.ndarray) -> pa.Table:
         known, ids = self.known.take(nodes), self.graph.nodes.take(nodes, "id")["id"].cast(pa.string())
@@ -224,4 +233,4 @@ class Assignments:
             parts.append((table.cast(parts[0][0].schema), np.flatnonzero(rows < 0)))
         table = in_order(parts)
         source = pc.if_else(array(known, "same") < 0, "graph", table["source"].cast(pa.string()))
-        return table.set_column(2, "source", source).add_column(0, "id", ids)
+        return with_parents(table.set_column(2, "source", source).add_column(0, "id", ids), self.parents)

@@ -31,10 +31,13 @@ class Candidates:
     table: Shards | None
     given: np.ndarray  # in order
     strata: Sharding
+    skips_non_answers: bool
 
     def of(self, stratum: int) -> np.ndarray:
         nodes = self.strata.nodes(stratum)
-        if self.table is None:
+        if self.skips_non_answers:
+            is_possible = ~self.graph.cleaned_column("is_empty", nodes)
+        elif self.table is None:
             is_possible = self.graph.column("has_text", nodes)
         else:
             is_possible = array(self.table.take(nodes), "label") != NO_ANSWER
@@ -48,11 +51,16 @@ class Pool:
     """The driver's count of the candidates. Rounds take turns at the strata, so that all of the graph is looked at."""
 
     def __init__(
-        self, stages: Stages, graph: Graph, table: Shards | None, given: Sequence[int] | np.ndarray = ()
+        self,
+        stages: Stages,
+        graph: Graph,
+        table: Shards | None,
+        given: Sequence[int] | np.ndarray = (),
+        skips_non_answers: bool = False,
     ) -> None:
         self._stages = stages
         self._candidates = candidates = Candidates(
-            graph, table, np.sort(np.asarray(given, int)), Sharding(len(graph), STRATUM_NODES)
+            graph, table, np.sort(np.asarray(given, int)), Sharding(len(graph), STRATUM_NODES), skips_non_answers
         )
         self._counts = np.array(stages.collect("count candidates", candidates.count_in, candidates.strata))
 

@@ -16,6 +16,7 @@ from gclr.stages.features import FITTED_NODES, distinct, enough_of, feature_colu
 from gclr.stages.runner import Stages
 from gclr.stages.smooth import LookUp, over_links, surroundings_in
 from gclr.views.anchors import MOST_ANCHORS, Anchors
+from gclr.views.cliques import Wedges, limited
 from gclr.views.copies import are_copies
 from gclr.views.features import Featuriser
 from gclr.views.link_weight import link_weight
@@ -24,6 +25,7 @@ from gclr.views.wording import Likeness, Wording
 from gclr.views.words import Words
 
 SAMPLE_NODES = 2**16
+_TRIED_NODES = 3000
 _SAMPLE_LINKS, _LINKS_PER_NODE = 50_000, 10
 Result = TypeVar("Result")
 
@@ -154,12 +156,25 @@ def sample_views(stages: Stages, shards: ViewShards, weight: float | None, is_wh
         if chosen is None:
             joined = array(rows, "joined").astype(np.float32)
             chosen = round(link_weight(links, array(rows, "degree"), joined), 2) if links.nnz else 0.0
+            wedges = Wedges.sample(links, partial(_are_linked, stages, graph, np.append(core, beyond)))
+            # With one author each, two steps never leave a clique.
+            is_pure = not 0 < graph.edge_counts.shared_ends < 1.5 * len(graph) and wedges.keep_the_topic(joined)
+            if chosen and wedges.come_in_cliques and not is_pure:
+                some = (array(first[:_TRIED_NODES], name).astype("f4") for name in ("joined", "smoothed", "far_links"))
+                chosen = limited(chosen, *some)
         far_links = array(first, "far_links") if shards.over_links else None
         return Viewer.fit(anchors, chosen, array(first, "smoothed"), far_links)
 
     shards = replace(shards, viewer=stages.once(f"viewer-{weight}-{len(core)}", Viewer, fit))
     sample = GraphViews.of(shards.views_in(rows), len(core), links, counted, linked_rows)
     return ShardedViews(shards, sample, np.append(core, beyond), stages)
+
+
+def _are_linked(stages: Stages, graph: Graph, nodes: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """`first` and `second` are places among the `nodes`."""
+    distinct_nodes, rows = np.unique(nodes[first], return_inverse=True)
+    links = sparse(stages.gather(graph.links.take, distinct_nodes, graph.sharding), "neighbours", len(graph))
+    return np.asarray(links[rows, nodes[second]] > 0)
 
 
 def _some_links(links: sp.csr_array) -> tuple[sp.csr_array, int, np.ndarray]:

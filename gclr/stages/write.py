@@ -21,6 +21,7 @@ from gclr.settings.locations import Location
 from gclr.stages.executor import Needs
 from gclr.stages.runner import Stages
 from gclr.stages.views import ViewShards
+from gclr.views.excerpts import abridged
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,24 @@ class Layout:
     traced: Sequence[str]
     names: Mapping[str, Sequence[str]]  # for each column whose numbers stand for names
     notes: Parts = field(default_factory=Parts)  # the replies, if the model wrote anything beside its scores
+    parents: Mapping[str, str] = field(default_factory=dict)  # of each class, if there are levels
 
     def assignments(self, graph: Graph, predictions: Shards, nodes: np.ndarray) -> pa.Table:
         table, ids = predictions.take(nodes, *self.assigned), graph.nodes.take(nodes, "id")["id"].cast(pa.string())
         columns = {
             name: named(table[name], self.names[name]) if name in self.names else table[name] for name in self.assigned
         }
-        return pa.table({"id": ids, **columns})
+        return with_parents(pa.table({"id": ids, **columns}), self.parents)
+
+
+def with_parents(assignments: pa.Table, parents: Mapping[str, str]) -> pa.Table:
+    """With a column `parent` that fits the labels, or with none if there are no `parents`."""
+    assignments = assignments.drop_columns([name for name in assignments.column_names if name == "parent"])
+    if not parents:
+        return assignments
+    labels = assignments["label"].cast(pa.string())
+    above = pa.array(parents.values(), pa.string()).take(pc.index_in(labels, pa.array(parents, pa.string())))
+    return assignments.append_column("parent", pc.coalesce(above, labels))
 
 
 @dataclass(frozen=True)
@@ -64,11 +76,16 @@ class WriteNodeFiles:
         notes = self.layout.notes.read(*wanted, first=nodes[0], last=nodes[-1])
         places = places_in(array(notes, "node"), nodes)
         notes = notes.take(pa.array(places, mask=places < 0))
+        opening = pc.utf8_slice_codeunits(own["text"], 0, OPENING_CHARACTERS).cast(pa.string())
+        read = pa.array(
+            (abridged(text, OPENING_CHARACTERS)[:OPENING_CHARACTERS] for text in graph.stream(nodes)), pa.string()
+        )
         return pa.table(
             {
                 "id": own["id"].cast(pa.string()),
                 "row": own["row"],
-                "text": pc.utf8_slice_codeunits(own["text"], 0, OPENING_CHARACTERS).cast(pa.string()),
+                "text": opening,
+                "read": pc.if_else(pc.equal(read, opening), None, read),
                 "neighbours": graph.links.read(shard, "neighbours")["neighbours"],
                 **{name: table[name] for name in ("candidates", "probabilities")},
                 **{name: (notes if name in wanted else table)[name] for name in self.layout.traced},

@@ -155,7 +155,7 @@ def _is_noise(used: sp.csr_array) -> bool:
     by_word = sp.csr_array(used.T)
     tested = np.flatnonzero(by_word.sum(1) >= _FEWEST_DOCUMENTS)
     is_closed = 2 * len(tested) > np.count_nonzero(by_word.sum(1))  # any prose has mostly rare words
-    return is_closed and bool(_lift(by_word[tested], used).clip(max=10).mean() < _NOISE_LIFT)
+    return bool(is_closed and _lift(by_word[tested], used).clip(max=10).mean() < _NOISE_LIFT)
 
 
 def _lift(members: sp.csr_array, used: sp.csr_array) -> np.ndarray:
@@ -172,7 +172,8 @@ def _lift(members: sp.csr_array, used: sp.csr_array) -> np.ndarray:
         for each in (inside.data * (inside.data - 1) / others, inside.data)
     )
     rate, by_chance = together / met.clip(1e-9), (sizes - 1) / total
-    return rate * (1 - by_chance) / ((1 - rate) * by_chance).clip(1e-9)  # as odds, since a set may be most of all
+    odds = rate * (1 - by_chance) / ((1 - rate) * by_chance).clip(1e-9)  # since a set may be half of all
+    return np.where(by_chance < 0.9, odds, 1)
 
 
 def _binary(rows: np.ndarray, columns: np.ndarray, *shape: int) -> sp.csr_array:

@@ -17,8 +17,11 @@ _CANDIDATES = 200
 KEYWORD_CHARACTERS = 1000
 _PHRASE_BONUS = 1.5  # a phrase is rarer than its words, and says more
 _SAME_DOCUMENTS = 0.7
+_FEWEST_TO_SHARE = 8
 _LETTERS, _HIRAGANA = regex.compile(r"[\p{L}\p{M}\u200c\u200d]+"), re.compile("[\u3040-\u309f]+")
-_EMPTY_WORDS = ENGLISH_STOP_WORDS | {"use", "used", "uses", "using", "given", "does"}
+_NOUNS = {"amount", "bill", "call", "fire", "interest", "mill", "name", "system", "top"}  # that scikit-learn drops
+_STOP_WORDS = ENGLISH_STOP_WORDS - _NOUNS
+_EMPTY_WORDS = _STOP_WORDS | {"use", "used", "uses", "using", "given", "does", "did", "don", "didn", "doesn", "isn"}
 
 
 def distinctive_keywords(texts_by_cluster: Sequence[Sequence[str]], count: int = 8) -> list[tuple[str, ...]]:
@@ -38,6 +41,8 @@ def distinctive_keywords(texts_by_cluster: Sequence[Sequence[str]], count: int =
         own = np.asarray(weights[rows].sum(0)).ravel()
         inside, outside = own / max(len(texts), 1), (total - own + 0.1) / (len(weights.indptr) - len(texts))
         score = bonus * inside * np.log(inside / outside + 1e-9)  # the term's part of the KL divergence
+        if len(texts) >= _FEWEST_TO_SHARE:  # a word of one stray text says nothing of the others
+            score[np.asarray(used[rows].sum(0)).ravel() < 2] = 0
         ranked = [term for term in np.argsort(-score, kind="stable")[:_CANDIDATES] if score[term] > 0]
         keywords.append(_varied(terms[ranked].tolist(), used[rows][:, ranked].toarray().T > 0, count))
     return keywords
@@ -54,7 +59,7 @@ def content_words(text: str) -> list[str]:
 
 def stems(text: str) -> set[str]:
     words = (token for token in _tokens(text.casefold().replace("_", " ")) if token[0].isalnum())
-    return {word.removesuffix("s")[:6] for word in words if word not in ENGLISH_STOP_WORDS}
+    return {word.removesuffix("s")[:6] for word in words if word not in _STOP_WORDS}
 
 
 def _terms(text: str) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import entr
 
 
 def links_between(own: np.ndarray, of_all: np.ndarray, adjacency: sp.csr_array, group_count: int) -> np.ndarray:
@@ -18,6 +19,13 @@ def modularity_of(clusters: np.ndarray, adjacency: sp.csr_array) -> float:
 def modularity(between: np.ndarray) -> float:
     volume = between.sum(1) / max(between.sum(), 1e-30)
     return float(between.trace() / max(between.sum(), 1e-30) - volume @ volume)
+
+
+def compression(between: np.ndarray) -> float:
+    """The nats that the groups save on each step of a random walk: the map equation (Rosvall and Bergstrom, 2008)."""
+    volume = between.sum(1) / max(between.sum(), 1e-30)
+    exits = volume - between.diagonal() / max(between.sum(), 1e-30)
+    return float(entr(exits.sum()) - 2 * entr(exits).sum() + entr(exits + volume).sum())
 
 
 def conductance(between: np.ndarray) -> float:

@@ -89,14 +89,14 @@ class Viewer:
 
     @classmethod
     def fit(cls, anchors: Anchors, weight: float, smoothed: np.ndarray, far_links: np.ndarray | None) -> "Viewer":
-        return cls(anchors, weight, *principal_axes(_mixed(smoothed, far_links, weight), FEATURE_COLUMNS))
+        return cls(anchors, weight, *principal_axes(mixed_view(smoothed, far_links, weight), FEATURE_COLUMNS))
 
     def views(
         self, own: Features, around: Surroundings, over_links: dict[str, np.ndarray], is_linked: np.ndarray
     ) -> Views:
         diffused, far_links = np.empty((len(is_linked), self.axes.shape[1]), np.float32), over_links.get("far_links")
         for rows in node_blocks(len(diffused)):
-            mixed = _mixed(around.smoothed[rows], None if far_links is None else far_links[rows], self.link_weight)
+            mixed = mixed_view(around.smoothed[rows], None if far_links is None else far_links[rows], self.link_weight)
             diffused[rows] = unit_rows((mixed - self.centre) @ self.axes) * mixed.any(1, keepdims=True)
         by_links = np.float32(self.link_weight) * is_linked
         return Views(own, around, over_links, diffused, self.link_weight, np.maximum(around.familiarity, by_links))
@@ -150,7 +150,7 @@ def _parts(views: Views) -> dict[str, Any]:
     return {each.name: getattr(views, each.name) for each in fields(Views)}
 
 
-def _mixed(smoothed: np.ndarray, far_links: np.ndarray | None, weight: float) -> np.ndarray:
+def mixed_view(smoothed: np.ndarray, far_links: np.ndarray | None, weight: float) -> np.ndarray:
     by_text = smoothed.astype(np.float32)
     if far_links is None:
         return by_text

@@ -20,6 +20,7 @@ from gclr.settings.locations import locate
 _CLASS_COLUMNS = (
     Column("name", ("name", "label", "class", "category")),
     Column("description", ("description", "definition"), required=False),
+    Column("parent", ("parent",), required=False),
 )
 
 

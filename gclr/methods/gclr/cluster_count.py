@@ -3,45 +3,99 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 
 from gclr.settings import MAX_CLUSTERS
+from gclr.settings.method import METHOD
 from gclr.views.clusters import best_kmeans, find_centres, nearest_centres, sharpened
-from gclr.views.partitions import modularity_of
-from gclr.views.views import GraphViews, Views
+from gclr.views.partitions import compression, links_between, modularity
+from gclr.views.views import COARSE_COLUMNS, GraphViews, Views, similar_pairs
 
-_MOST = 60
+_MOST, _TRIED = 200, 32
 _NODES_PER_CLUSTER = 5
-_NEARLY_BEST = 0.985
+_PATIENCE = 4  # candidates in a row that are best in neither way
 _RUNNERS_UP = 3
+_SMALL_PART = 0.4
 
 
 @dataclass(frozen=True)
 class Candidate:
     k: int
-    modularity: float
+    modularity: float  # of the links and the pairs of similar texts
+    compression: float  # of a walk over the similar texts
+
+
+@dataclass(frozen=True)
+class ClusterCounts:
+    """Both scores level off once the real groups are found, so a choice is the fewest clusters that come near the best.
+
+    Modularity finds the broad groups, but cannot see small ones. The map equation does.
+    """
+
+    candidates: list[Candidate]
+    link_weight: float = 0.0
+    fewest_unswallowing: int = 0  # with fewer clusters, some small group that keeps to itself is lost in another
+
+    @classmethod
+    def of(cls, views: GraphViews) -> "ClusterCounts":
+        similar = similar_pairs(views.surroundings.similar, np.asarray(views.features.any(1)), len(views))
+        is_copy, points, candidates = np.arange(len(views)) < views.core, dict[int, np.ndarray](), list[Candidate]()
+        is_copy[views.originals] = False
+        most, partitions = most_clusters(len(views.originals)), []
+        for k in np.unique(np.geomspace(2, _MOST, _TRIED).round().clip(max=most).astype(int)).tolist():
+            # Sharpening is slow, so near counts share it. They have as many columns as the largest needs.
+            scale = min(most, 10) if k <= COARSE_COLUMNS else 2 ** int(np.ceil(np.log2(k)))
+            points[scale] = sharpened(views, min(scale, most)) if scale not in points else points[scale]
+            centres = best_kmeans(
+                views, points[scale], k, 0, restarts=4 if k <= 10 else 2 if k <= COARSE_COLUMNS else 1
+            )
+            clusters = np.where(is_copy, -1, nearest_centres(views, centres))
+            of_all, of_texts = (links_between(clusters, clusters, each, k) for each in (views.blended, similar))
+            candidates.append(Candidate(k, modularity(of_all), compression(of_texts)))
+            partitions.append((clusters[views.originals], 1 - of_texts.diagonal() / of_texts.sum(1).clip(1e-9)))
+            if k > 10 and cls(candidates)._peak < len(candidates) - _PATIENCE:
+                break
+        finest = int(np.argmax([each.compression for each in candidates]))
+        swallowing = [at for at in range(finest) if _swallows(*partitions[at], *partitions[finest])]
+        return cls(candidates, views.link_weight, candidates[max(swallowing, default=-1) + 1].k)
+
+    @property
+    def broad(self) -> int:
+        return self._fewest("modularity", METHOD.nearly_best_modularity)
+
+    @property
+    def single(self) -> int:
+        """For one level. The more the links are trusted, the less the texts' detail counts."""
+        share = METHOD.nearly_best_compression - METHOD.compression_beside_links * self.link_weight
+        return max(self.broad, self._fewest("compression", share), self.fewest_unswallowing)
+
+    @property
+    def fine(self) -> int:
+        return max(2 * self.broad, self.single, self._fewest("compression", METHOD.nearly_best_modularity))
+
+    def runners_up(self, k: int) -> list[Candidate]:
+        return sorted((each for each in self.candidates if each.k != k), key=lambda each: abs(np.log(each.k / k)))[
+            :_RUNNERS_UP
+        ]
+
+    @property
+    def _peak(self) -> int:
+        return int(np.argmax([(each.modularity, each.compression) for each in self.candidates], 0).max())
+
+    def _fewest(self, score: str, share: float) -> int:
+        scores = np.array([getattr(each, score) for each in self.candidates])
+        return self.candidates[np.argmax(scores >= scores.max() - (1 - share) * abs(scores.max()))].k
+
+
+def _swallows(clusters: np.ndarray, exits: np.ndarray, finer: np.ndarray, finer_exits: np.ndarray) -> bool:
+    """Whether a finer cluster is a small part of its own, though far fewer of its links leave it than is usual."""
+    shared = sp.csr_array((np.ones(len(finer)), (finer, clusters)), (len(finer_exits), len(exits))).toarray()
+    is_small_part = shared.max(1) < _SMALL_PART * shared.sum(0)[shared.argmax(1)]
+    return bool((is_small_part & shared.any(1) & (finer_exits <= METHOD.self_contained_exits * np.median(exits))).any())
 
 
 def most_clusters(node_count: int) -> int:
     return int(np.clip(node_count // _NODES_PER_CLUSTER, 2, _MOST))
-
-
-def rank_cluster_counts(views: GraphViews) -> list[Candidate]:
-    """The choice, then its runners-up.
-
-    Modularity levels off once the real groups are found, and keeps creeping up as they are split. So the choice is
-    the fewest clusters that come close to the best.
-    """
-    most = most_clusters(len(views.features))
-    counts = np.unique(np.geomspace(2, most, 28).round().astype(int)).tolist()
-    points = sharpened(views, min(most, 10))
-    candidates = [
-        Candidate(k, modularity_of(nearest_centres(views, best_kmeans(views, points, k, 0, restarts=4)), views.blended))
-        for k in counts
-    ]
-    best = max(candidate.modularity for candidate in candidates)
-    chosen = next(each for each in candidates if each.modularity >= best - (1 - _NEARLY_BEST) * abs(best))
-    others = sorted((each for each in candidates if each != chosen), key=lambda each: -each.modularity)
-    return [chosen, *others[:_RUNNERS_UP]]
 
 
 def count_for_table(views: GraphViews, answered: Views, label_count: int, own_count: int) -> int:

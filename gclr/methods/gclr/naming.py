@@ -1,20 +1,22 @@
-"""Give each cluster a distinct name and a description: from the model where there is one, else from keywords."""
+"""The model's names and descriptions of clusters. One that is not worth reading is left out."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gclr.codebook import Codebook, Concept
+from gclr.codebook import Concept
 from gclr.io.graph import Graph
 from gclr.llm.model import LanguageModel, Schema, decoded_as, one_sentence
 from gclr.llm.prompt import Document, Prompt, Templates
+from gclr.llm.sentences import whole_sentences
+from gclr.methods.gclr.names import clashes, is_generic, keyword_line
 from gclr.methods.gclr.profiles import Profile
 from gclr.settings import StrictModel
 from gclr.views.keywords import stems
 
-_LONG_NAME_WORDS = 4
+_LONG_NAME_WORDS, _MOST_NAME_WORDS = 4, 6
 _PREPOSITIONS = {"for", "in", "using", "via", "with"}
 _UNBACKED_WORD = 0.4
+_LEADING = 3  # keywords, of which a small model's name must take up one
 _SPECIFIC = 0.6  # reached by a name that holds its cluster's first keyword, or two of the next
 _NAME = r'^[^"\\\x00-\x40\[-`a-z{-~][^"\\\x00-\x1f]{1,70}$'  # a capital keeps small models from copying a keyword
 _SENTENCE_CHARACTERS = 200
@@ -25,7 +27,7 @@ class Topic(StrictModel):
 
 
 class Definition(StrictModel):
-    definition: str = decoded_as(one_sentence(_SENTENCE_CHARACTERS))
+    definition: str = decoded_as(one_sentence(_SENTENCE_CHARACTERS, inner_stops=True))
 
 
 class DefinedTopic(Definition, Topic):
@@ -42,20 +44,26 @@ class Namer:
     refine: bool
     language: str | None = None
     in_one_call: bool = False  # for batch files, where each further call would be a round trip
+    is_small: bool = False  # its names must be borne out by the keywords, and its sentences would often be false
+    kind: str = "cluster"  # or `parent`, as the record of prompts calls it
 
-    def propose(self, profiles: Sequence[Profile], settled: dict[int, Concept]) -> dict[int, Concept]:
+    def propose(
+        self, profiles: Sequence[Profile], settled: dict[int, Concept], taken: Sequence[str] = ()
+    ) -> dict[int, Concept]:
         """Concepts for the clusters that are not yet settled. One that the model fails on is left out."""
         wanted = [cluster for cluster, profile in enumerate(profiles) if cluster not in settled and profile.examples]
         definitions: Mapping[int, Definition]
         if self.in_one_call:
             definitions = both = self._write("name_and_describe", DefinedTopic, profiles, dict.fromkeys(wanted, ""))
-            names = {cluster: name for cluster, reply in both.items() if (name := _tidy(reply.topic))}
+            names = self._specific(both, profiles)
+            names = self._worth_reading(names, profiles, [*taken, *(each.name for each in settled.values())])
         else:
             names = self._titles("name", profiles, dict.fromkeys(wanted, ""))
             if self.refine:
                 names = self._renamed(names, profiles, settled)
                 names |= self._titles("rename", profiles, {cluster: "" for cluster in wanted if cluster not in names})
-            definitions = self._write("describe", Definition, profiles, names)
+            names = self._worth_reading(names, profiles, [*taken, *(each.name for each in settled.values())])
+            definitions = self._write("describe", Definition, profiles, {} if self.is_small else names)
         return {
             at: Concept(name=name, description=_description(profiles[at], definitions.get(at)))
             for at, name in names.items()
@@ -63,9 +71,22 @@ class Namer:
 
     def prompt(self, template: str, profile: Profile, name: str) -> Prompt:
         examples = [Document.digest(text, self.example_characters) for text in self.graph.texts(profile.examples[:4])]
+        about = None if self.is_small else self.about  # which it would copy
         return self.templates.render(
-            template, about=self.about, language=self.language, name=name, keywords=profile.keywords, examples=examples
+            template, about=about, language=self.language, name=name, keywords=profile.keywords, examples=examples
         )
+
+    def _worth_reading(self, names: dict[int, str], profiles: Sequence[Profile], taken: list[str]) -> dict[int, str]:
+        """Of two that are alike, the one that fits its keywords better stays."""
+        fits, kept = {at: name_fit(name, at, {}, profiles) for at, name in names.items()}, dict[int, str]()
+        for at in sorted(names, key=lambda at: -fits[at]):
+            is_backed = fits[at] > 0 and any(
+                _share_in(each, stems(names[at])) for each in profiles[at].keywords[:_LEADING]
+            )
+            is_backed |= not self.is_small or self.language is not None
+            if is_backed and not clashes(names[at], [*taken, *kept.values()]):
+                kept[at] = names[at]
+        return dict(sorted(kept.items()))
 
     def _renamed(
         self, proposed: dict[int, str], profiles: Sequence[Profile], settled: dict[int, Concept]
@@ -79,16 +100,26 @@ class Namer:
         return {cluster: names[cluster] for cluster in proposed}
 
     def _titles(self, template: str, profiles: Sequence[Profile], names: dict[int, str]) -> dict[int, str]:
-        titles = {at: _tidy(reply.topic) for at, reply in self._write(template, Topic, profiles, names).items()}
-        # With several commas it is no name, but the keywords copied out.
-        return {cluster: title for cluster, title in titles.items() if title and title.count(",") < 2}
+        return self._specific(self._write(template, Topic, profiles, names), profiles)
+
+    def _specific(self, replies: Mapping[int, Topic], profiles: Sequence[Profile]) -> dict[int, str]:
+        """With several commas it is no name, but the keywords copied out."""
+        titles = {at: _tidy(reply.topic) for at, reply in replies.items()}
+        return {
+            at: title
+            for at, title in titles.items()
+            if title.count(",") < 2
+            and len(title.split()) <= _MOST_NAME_WORDS
+            and title.count("(") == title.count(")")
+            and not is_generic(title, profiles[at].keywords, self.about)
+        }
 
     def _write(
         self, template: str, schema: type[Schema], profiles: Sequence[Profile], names: dict[int, str]
     ) -> dict[int, Schema]:
         """One call for each cluster in `names`, which holds its name so far."""
         prompts = [self.prompt(template, profiles[cluster], name) for cluster, name in names.items()]
-        subjects = [f"cluster {cluster}" for cluster in names]
+        subjects = [f"{self.kind} {cluster}" for cluster in names]
         replies = self.model.write(prompts, schema, subjects, max_tokens=_SENTENCE_CHARACTERS + 20)
         return {cluster: reply for cluster, reply in zip(names, replies, strict=True) if reply is not None}
 
@@ -97,40 +128,21 @@ def name_fit(name: str, cluster: int, names: dict[int, str], profiles: Sequence[
     """How much better a name matches its own cluster's keywords than any other's; less if it strays or overlaps."""
     words = stems(name)
     matches = [
-        sum(1 / rank for rank, keyword in enumerate(profile.keywords, 1) if stems(keyword) <= words)
+        sum(_share_in(keyword, words) / rank for rank, keyword in enumerate(profile.keywords, 1))
         for profile in profiles
     ]
     own = matches.pop(cluster)
     overlaps = any(words <= stems(other) for at, other in names.items() if at != cluster)
     # Words that no keyword backs are often copied from one example, and make the name too narrow.
-    unbacked = len(words - stems(" ".join(profiles[cluster].keywords)))
-    return min(own, 1) - max(matches) - overlaps - _UNBACKED_WORD * max(0, unbacked - 1)
+    backing = tuple(stems(" ".join(profiles[cluster].keywords)))
+    unbacked = sum(not word.startswith(backing) for word in words)
+    return min(own - max(matches, default=0), 1) - overlaps - _UNBACKED_WORD * max(0, unbacked - 1)
 
 
-def complete_codebook(profiles: Sequence[Profile], concepts: dict[int, Concept]) -> Codebook:
-    """Fill the gaps from keywords, and tell equal names apart."""
-    classes: list[Concept] = []
-    for cluster, profile in enumerate(profiles):
-        concept = concepts.get(cluster)
-        name = concept.name if concept else keyword_name(profile.keywords) or f"Cluster {cluster}"
-        taken = {earlier.name.casefold() for earlier in classes}
-        unsaid = [keyword for keyword in profile.keywords if not stems(keyword) <= stems(name)]
-        numbers = range(2, len(profiles) + 2)
-        variants = [name, *(f"{name} ({extra})" for extra in (*unsaid, *numbers))]
-        classes.append(
-            Concept(
-                name=next(variant for variant in variants if variant.casefold() not in taken),
-                description=concept.description if concept and concept.description else _description(profile),
-            )
-        )
-    return Codebook(classes=tuple(classes))
-
-
-def keyword_name(keywords: Sequence[str]) -> str:
-    """The first three keywords that no other contains."""
-    whole = [word for word in keywords[:5] if not any(stems(word) < stems(other) for other in keywords[:5])]
-    name = ", ".join(whole[:3])
-    return name[:1].upper() + name[1:]
+def _share_in(keyword: str, words: set[str]) -> float:
+    """Of its stems. "Tax" is in "Taxation"."""
+    own = stems(keyword)
+    return sum(any(word.startswith(stem) for word in words) for stem in own) / max(len(own), 1)
 
 
 def _tidy(name: str) -> str:
@@ -146,18 +158,12 @@ def _tidy(name: str) -> str:
 
 def _before_repeating(words: list[str]) -> list[str]:
     """Small models go round in circles: "Astronomy and Astronomy"."""
-    for at, word in enumerate(words):
-        if stems(word) and stems(word) <= stems(" ".join(words[:at])):
-            return words[: max(before for before in range(at) if stems(words[before])) + 1]
+    for at in range(1, len(words)):
+        if (rest := stems(" ".join(words[at:]))) and rest <= stems(" ".join(words[:at])):
+            return words[:at]
     return words
 
 
-def _description(profile: Profile, written: Definition | None = None) -> str:
-    parts = []
-    if written:
-        # The schema stops a long sentence wherever it is, even inside a word.
-        whole = textwrap.shorten(written.definition, _SENTENCE_CHARACTERS - 5, placeholder="…")
-        parts.append(whole if whole.endswith((".", "…", "。")) else f"{whole}.")
-    if profile.keywords:
-        parts.append(f"Keywords: {', '.join(profile.keywords[:6])}.")
-    return " ".join(parts)
+def _description(profile: Profile, written: Definition | None) -> str:
+    sentence = whole_sentences(written.definition, _SENTENCE_CHARACTERS) if written else ""
+    return f"{sentence} {keyword_line(profile.keywords)}".strip()

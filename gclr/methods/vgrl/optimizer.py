@@ -17,7 +17,7 @@ from gclr.settings import LearnSettings, StrictModel
 
 _REASON_CHARACTERS = 140
 _SHORTEST = 25  # or a small model answers with the class's name
-_SHOWN_TERMS = 10
+_SHOWN_TERMS, _SHOWN_NAMES = 10, 60
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Optimizer:
     templates: Templates
     settings: LearnSettings
     terms: Sequence[Sequence[str]]  # of each class
+    is_capable: bool = False  # it can contrast classes, and ends its sentences by itself
 
     def propose(
         self,
@@ -109,6 +110,8 @@ class Optimizer:
             "name": codebook.names[index],
             "description": Document.excerpt(current, len(current)) if current else None,
             "terms": self.terms[index][:_SHOWN_TERMS],
+            "others": [name for name in codebook.names if name != codebook.names[index]][:_SHOWN_NAMES]
+            * self.is_capable,
         }
 
     def _write(
@@ -116,7 +119,7 @@ class Optimizer:
     ) -> list[Any]:
         # With room to run over, a sentence that is too long is cut by us, between clauses.
         lengths = {**earlier_fields, "definition": self._sentence_characters + 20}
-        dotted = any("." in name for name in codebook.names)
+        dotted = self.is_capable or any("." in name for name in codebook.names)
         fields: dict[str, Any] = {
             name: (str, decoded_as(one_sentence(longest, _SHORTEST, dotted))) for name, longest in lengths.items()
         }
