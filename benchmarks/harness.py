@@ -42,7 +42,7 @@ def measure(bench: Workbench, starts: Starts | None = None, **chosen: Any) -> di
     while refinement.rounds.left:
         run.ask_a_round()
         refinement.learn([fine_tune(*refinement.course(), member) for member in refinement.members])
-    metrics = cluster_scores(run, run.decide().counts)
+    metrics = cluster_scores(run.decide().counts, run.table is not None)
     groups: dict[str, Mapping[str, float | None]] = {
         "start_": metrics["start"],
         "": metrics["final"],

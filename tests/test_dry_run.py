@@ -31,7 +31,7 @@ def options(engine, monkeypatch, tmp_path):
     [
         ("label", {"codebook": "classes.yaml"}, 1.15),
         ("label", {"codebook": "classes.yaml", "preset": "paper"}, 1.6),
-        ("cluster", {"k": 3}, 2),
+        ("cluster", {"k": 3, "method": "diffusion"}, 2),
         ("cluster", {"k": 3, "prompt": "triplet", "reason": True}, 2),
         ("learn", {"steps": 2, "description_characters": 120}, 3),
     ],

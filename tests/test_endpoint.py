@@ -190,7 +190,8 @@ def test_a_text_that_a_local_model_could_not_have_written_is_cut_to_fit(server):
     server.trouble = lambda _: {"wrap": lambda _: json.dumps(fields)}
     result = gclr.cluster(NODES, k=2, budget=0, endpoint=server.url, model="served", encoder="tfidf")
     assert result.codebook.names[0] == "3D 'printing'"
-    assert result.codebook.classes[0].description.startswith("Things that are printed. Keywords")
+    assert result.codebook.classes[0].description.startswith("Things that are printed. And so on. ")
+    assert " And so on. Keywords" in result.codebook.classes[0].description[:215]
 
 
 def test_a_prompt_that_is_cut_to_half_the_context_is_noticed(label, server):

@@ -118,7 +118,7 @@ def test_a_useless_model_leaves_the_codebook_whole(engine, tmp_path, role, reply
     engine.write, prior = write, tmp_path / "prior.yaml"
     prior.write_text("classes: [{name: Kestrel, description: Mine.}, Marlin, Osprey]")
     result = learn(codebook=prior, out=tmp_path / "run", steps=1)
-    assert [tuple(dict(each).values()) for each in result.codebook.classes] == [
+    assert [(each.name, each.description) for each in result.codebook.classes] == [
         ("Kestrel", "Mine."),
         ("Marlin", ""),
         ("Osprey", ""),

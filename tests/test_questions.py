@@ -15,7 +15,8 @@ from gclr.llm.prompt import Document
 from gclr.llm.requests import Choose
 from gclr.llm.templates import load_templates
 from gclr.methods.gclr import PROMPT_TEMPLATES, questions
-from gclr.methods.gclr.naming import Namer, complete_codebook
+from gclr.methods.gclr.names import complete_codebook
+from gclr.methods.gclr.naming import Namer
 from gclr.methods.gclr.profiles import Profile, profile_clusters
 from gclr.methods.gclr.questions import ClusterQuestioner, calls_per_node, offer
 from gclr.methods.gclr.replies import Interpreter
@@ -27,7 +28,7 @@ LOADED = topic_graph()
 GRAPH, VIEWS = LOADED.sharded, sharded_views(LOADED).sample
 CLUSTERS = GRAPH.column("row", np.arange(60)) // 20
 PROBABILITIES = Beliefs.of(0.1 + 0.7 * np.eye(3)[CLUSTERS])
-PROFILES = profile_clusters(GRAPH, PROBABILITIES, VIEWS.diffused)
+PROFILES = profile_clusters(GRAPH, PROBABILITIES, VIEWS.diffused, VIEWS.originals)
 CODEBOOK = complete_codebook(PROFILES, {at: Concept(name=name.title()) for at, name in enumerate(TOPICS)})
 NODES = np.sort(LOADED.nodes[::5])
 
@@ -139,7 +140,8 @@ def test_vague_names_are_refined(tmp_path):
         return {"topic": "Hobbies" if topics_read(request) else topic.title()}
 
     assert names_from(tmp_path, vague_at_first) == ["Football", "Baking", "Astronomy"]
-    assert names_from(tmp_path, vague_at_first, refine=False) == ["Hobbies", "Hobbies (baking)", "Hobbies (astronomy)"]
+    unrefined = names_from(tmp_path, vague_at_first, refine=False)
+    assert [name.split(",")[0] for name in unrefined] == ["Hobbies", "Baking", "Astronomy"]
 
 
 @pytest.mark.parametrize(
@@ -150,11 +152,11 @@ def test_a_name_that_circles_is_cut_and_a_list_is_no_name(tmp_path, said, kept):
 
 
 def test_keywords_name_what_the_model_cannot(tmp_path):
-    names = names_from(tmp_path, lambda request: None if "football" in request.prompt.message else {"topic": "Other"})
+    names = names_from(tmp_path, lambda request: None if "football" in request.prompt.message else {"topic": "Cakes"})
     assert names[0].startswith("Football, ")
-    assert names[1].startswith("Other")
+    assert names[1] == "Cakes"
 
 
 def test_names_are_distinct_even_without_keywords():
-    same = {0: Concept(name="Same"), 1: Concept(name="same")}
-    assert complete_codebook([Profile((), ())] * 3, same).names == ["Same", "same (2)", "Cluster 2"]
+    taken = {0: Concept(name="cluster 1")}
+    assert complete_codebook([Profile((), ())] * 3, taken).names == ["cluster 1", "Cluster 2", "Cluster 3"]

@@ -165,7 +165,7 @@ def test_a_graph_may_have_no_edges(tmp_path, content):
         (NODES, EDGES.rename(columns={"dst": "to"}), "no column 'dst'"),
         (NODES.assign(id=["a", "b", "a", "c"]), None, "duplicate ids.*'a'"),
         (NODES.assign(id=["a", None, "b", "c"]), None, "Row 2 .* has no id"),
-        (NODES, EDGES.assign(src="ghost"), "No edge joins two node ids.*'ghost'"),
+        (NODES, EDGES.assign(src=["ghost", "ghoul", "wraith"]), "No edge joins two node ids.*'ghost'"),
         (NODES.head(1), None, "1 rows"),
         (NODES.assign(embedding=[[1.0], [1.0, 2.0], [1.0], [1.0]]), None, "embedding"),
         (NODES.assign(embedding=[[1.0], [np.nan], [1.0], [1.0]]), None, "embedding"),

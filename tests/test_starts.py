@@ -16,7 +16,7 @@ from gclr.clustering.gnn.dmon import dmon_losses
 from gclr.clustering.gnn.mincut import mincut_losses
 from gclr.clustering.gnn.registry import network_class
 from gclr.evidence.table import Evidence
-from gclr.methods.gclr.cluster_count import rank_cluster_counts
+from gclr.methods.gclr.cluster_count import ClusterCounts
 from gclr.methods.gclr.diffusion_start import DiffusionStart
 from gclr.methods.gclr.ensemble import Member
 from gclr.methods.gclr.finetune import Lesson, fine_tune
@@ -125,6 +125,6 @@ def test_good_links_are_used_and_misleading_ones_ignored(seed):
 @pytest.mark.parametrize("classes", [4, 9])
 def test_the_number_of_clusters_is_found(classes):
     views = views_of(planted_graph(nodes=1000, classes=classes, fuzziness=0.05, homophily=0.9))
-    chosen, *runners_up = rank_cluster_counts(views)
-    assert abs(chosen.k - classes) <= 1
-    assert len({chosen.k, *(each.k for each in runners_up)}) == 4
+    counts = ClusterCounts.of(views)
+    assert abs(counts.single - classes) <= 1
+    assert len({counts.single, *(each.k for each in counts.runners_up(counts.single))}) == 4

@@ -37,7 +37,7 @@ def finish(run: ClusterRun, labels: Labels, codebook: Codebook, profiles: Sequen
             {"cluster": cluster, **concept.model_dump(), "size": size, "keywords": list(profile.keywords)}
             for cluster, (concept, profile, size) in enumerate(classes)
         ],
-        metrics=cluster_scores(run, counts),
+        metrics=cluster_scores(counts, bool(run.table or run.discovered)),
     )
     names = {"label": codebook.names, "llm_label": refinement.label_names or codebook.names, "source": SOURCES}
     layout = Layout(ClusterColumns.assigned, ClusterColumns.traced, names, run.notes(settings.reason))
@@ -64,9 +64,8 @@ def _candidates(run: ClusterRun) -> list[dict[str, Any]]:
     return [chosen, *map(asdict, counts.runners_up(k))]
 
 
-def cluster_scores(run: ClusterRun, counts: Counts) -> dict[str, Any]:
+def cluster_scores(counts: Counts, are_own_classes: bool) -> dict[str, Any]:
     """Unlabelled nodes are not scored."""
-    are_own_classes = run.table is not None or run.discovered is not None
     of_start = _by_given_label(counts.start, "start")
     return {
         "start": all_scores(of_start, counts.between_at_start),

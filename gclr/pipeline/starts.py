@@ -19,6 +19,7 @@ from gclr.stages.pick import Pool
 from gclr.stages.views import SAMPLE_NODES
 from gclr.views.views import GraphViews
 
+_FEWEST_EMPTY = 5
 _LEAST_EMPTY_SHARE, _MOST_EMPTY_SHARE = 0.25, 0.9  # of an average cluster; of all nodes
 
 
@@ -41,8 +42,9 @@ class Starts:
         if settings.answers is not None or settings.fine_tunes or (settings.k or np.inf) <= settings.levels + 1:
             return False
         sample = self._sample(settings)
-        share = are_empty(self._bench.graph, sample.first(sample.core), sample.take(slice(sample.core))).mean()
-        return bool(_LEAST_EMPTY_SHARE / (settings.k or np.inf) < share < _MOST_EMPTY_SHARE)
+        count = are_empty(self._bench.graph, sample.first(sample.core), sample.take(slice(sample.core))).sum()
+        least = max(_FEWEST_EMPTY, _LEAST_EMPTY_SHARE * sample.core / (settings.k or np.inf))
+        return bool(least <= count < _MOST_EMPTY_SHARE * sample.core)
 
     def k(self, settings: ClusterSettings) -> int:
         """Without that group."""

@@ -96,7 +96,10 @@ def _of_cluster(run: ClusterRun, host: Any) -> TrialRecord:
         unseen,
         host,
     )
-    metrics, yardstick = cluster_scores(run, labels.counts), run.bench.viewing.views(host.yardstick())
+    metrics, yardstick = (
+        cluster_scores(labels.counts, bool(run.table or run.discovered)),
+        run.bench.viewing.views(host.yardstick()),
+    )
     scores = {
         "start_accuracy": metrics["start"]["accuracy"],
         "answer_accuracy": (metrics["answers"] or {}).get("accuracy"),

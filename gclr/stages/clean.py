@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gclr.io.arrays import array
+from gclr.io.arrays import array, table_of
 from gclr.io.graph import Cleaned, Graph
 from gclr.io.readers.graph_tables import long_hashes
 from gclr.io.shards import Shards, node_blocks
@@ -42,20 +42,27 @@ class _Clean:
 
     def __call__(self, shard: int) -> dict[str, int]:
         own = self.graph.nodes.read(shard, "text", "has_text", "content")
+        table = pa.concat_tables(self._cleaned(own[rows]) for rows in node_blocks(len(own)))
+        self.cleaned.write(shard, table)
+        return {
+            "with_markup": len(own) - table["plain"].null_count,
+            "with_boilerplate": len(own) - table["clean"].null_count,
+            "non_answers": (array(table, "is_empty") & array(own, "has_text")).sum(),
+        }
+
+    def _cleaned(self, own: pa.Table) -> pa.Table:
         stored, without_markup = own["text"].to_pylist(), _plain(own["text"])
         read, marks = list(without_markup), np.empty((len(stored), MARK_COLUMNS), np.float16)
         for row, text in enumerate(without_markup if self.boilerplate.passages else ()):
             read[row], marks[row] = self.boilerplate.strip(text)
-        changes = {"plain": _changed(stored, without_markup), "clean": _changed(without_markup, read)}
-        keys = long_hashes([" ".join(text.casefold().split()).encode() for text in without_markup])
-        is_empty = np.array(list(map(is_non_answer, read)), bool)
-        columns = {"key": array(own, "content") if self.graph.embedding_width else keys, "is_empty": is_empty}
-        self.cleaned.write(shard, changes | columns | ({"marks": marks} if self.boilerplate.passages else {}))
-        return {
-            "with_markup": len(stored) - changes["plain"].null_count,
-            "with_boilerplate": len(stored) - changes["clean"].null_count,
-            "non_answers": (is_empty & array(own, "has_text")).sum(),
+        keys = long_hashes([b" ".join(text.lower().encode().split()) for text in without_markup])
+        columns = {
+            "plain": _changed(stored, without_markup),
+            "clean": _changed(without_markup, read),
+            "key": array(own, "content") if self.graph.embedding_width else keys,
+            "is_empty": np.array(list(map(is_non_answer, read)), bool),
         }
+        return table_of(columns | ({"marks": marks} if self.boilerplate.passages else {}))
 
 
 def _plain(texts: pa.ChunkedArray) -> list[str]:

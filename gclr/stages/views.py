@@ -39,6 +39,8 @@ class Originals:
 
     @classmethod
     def find(cls, graph: Graph, features: Shards) -> "Originals":
+        if graph.cleaned is None:  # the nodes of a run of format 1, which kept no texts
+            return cls(graph.first(SAMPLE_NODES), 0.0)
         nodes, first = distinct(graph, SAMPLE_NODES), graph.first(SAMPLE_NODES)
         joined = array(features.take(nodes, "joined"), "joined")
         nodes, joined = (each[joined.any(1)] if joined.any() else each for each in (nodes, joined))
@@ -155,8 +157,10 @@ def sample_views(stages: Stages, shards: ViewShards, weight: float | None, is_wh
         chosen, first = weight if shards.over_links else 0.0, rows.take(counted[:FITTED_NODES])
         if chosen is None:
             joined = array(rows, "joined").astype(np.float32)
-            chosen = round(link_weight(links, array(rows, "degree"), joined), 2) if links.nnz else 0.0
-            wedges = Wedges.sample(links, partial(_are_linked, stages, graph, np.append(core, beyond)))
+            has_text = sp.diags_array(joined.any(1).astype(np.float32))
+            telling = sp.csr_array(has_text @ links @ has_text).sorted_indices()
+            chosen = round(link_weight(telling, array(rows, "degree"), joined), 2) if telling.nnz else 0.0
+            wedges = Wedges.sample(telling, partial(_are_linked, stages, graph, np.append(core, beyond)))
             # With one author each, two steps never leave a clique.
             is_pure = not 0 < graph.edge_counts.shared_ends < 1.5 * len(graph) and wedges.keep_the_topic(joined)
             if chosen and wedges.come_in_cliques and not is_pure:

@@ -18,7 +18,7 @@ from gclr.settings.method import METHOD
 MARK_COLUMNS = 32
 _WORDS = 8
 _BREAK = re.compile(r"(\n\s*|(?<=[.!?:])\s+|(?<=[。！？]))")
-_DIGITS = re.compile(r"\d+")
+_DIGITS = re.compile(r"\b\d+\b")
 _EDGE_CHARACTERS, _SAMPLE_CHARACTERS, _LONGEST = 1000, 2_000_000, 200_000
 _FEWEST_DOCUMENTS = 5
 _SUBSTANCE = 3  # words of its own, without which a document is its passages
@@ -37,7 +37,7 @@ class Boilerplate:
         """`texts` are in random order, and only the first are read."""
         documents = [list(_segments(text)) for text in _sample(texts)]
         counts = Counter(passage for segments in documents for passage in {p for s in segments for p in _passages(s)})
-        recurring = [passage for passage, count in counts.items() if count >= _FEWEST_DOCUMENTS]
+        recurring = [passage for passage, count in counts.items() if count >= _FEWEST_DOCUMENTS and passage.strip("0 ")]
         if not recurring:
             return cls([])
         is_boilerplate = _Sample.of(documents, recurring := sorted(recurring)).boilerplate()
@@ -66,7 +66,7 @@ class Boilerplate:
 class _Sample:
     """Its tokens, document after document, and where the recurring passages stand among them."""
 
-    words: np.ndarray  # [tokens]: a number for each; -1 for one that is not all letters
+    words: np.ndarray  # [tokens]: a number for each; -1 for a number or a code
     documents: np.ndarray  # [tokens]
     is_end: np.ndarray  # [tokens]: the first or the last of a line or sentence
     passages: np.ndarray  # [occurrences]
@@ -83,7 +83,7 @@ class _Sample:
                 occurrences += [(each, at, min(len(segment), _WORDS)) for each, at in found if each is not None]
                 ends += [len(words), len(words) + len(segment) - 1]
                 for word in (token.strip(".,;:!?()\"'") for token in segment):
-                    words.append(vocabulary.setdefault(word, len(vocabulary)) if word.isalpha() else -1)
+                    words.append(vocabulary.setdefault(word, len(vocabulary)) if _is_word(word) else -1)
             owners += [document] * (len(words) - len(owners))
         return cls(np.array(words), np.array(owners), np.bincount(ends) > 0, *np.array(occurrences).T)
 
@@ -174,6 +174,10 @@ def _lift(members: sp.csr_array, used: sp.csr_array) -> np.ndarray:
     rate, by_chance = together / met.clip(1e-9), (sizes - 1) / total
     odds = rate * (1 - by_chance) / ((1 - rate) * by_chance).clip(1e-9)  # since a set may be half of all
     return np.where(by_chance < 0.9, odds, 1)
+
+
+def _is_word(token: str) -> bool:
+    return token.isalpha() or 2 * sum(map(str.isalpha, token)) > len(token)
 
 
 def _binary(rows: np.ndarray, columns: np.ndarray, *shape: int) -> sp.csr_array:

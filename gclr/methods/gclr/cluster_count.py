@@ -15,7 +15,7 @@ _MOST, _TRIED = 200, 32
 _NODES_PER_CLUSTER = 5
 _PATIENCE = 4  # candidates in a row that are best in neither way
 _RUNNERS_UP = 3
-_SMALL_PART = 0.4
+_SMALL_PART, _MOST_ADDED = 0.4, 10
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,9 @@ class ClusterCounts:
     def single(self) -> int:
         """For one level. The more the links are trusted, the less the texts' detail counts."""
         share = METHOD.nearly_best_compression - METHOD.compression_beside_links * self.link_weight
-        return max(self.broad, self._fewest("compression", share), self.fewest_unswallowing)
+        k = max(self.broad, self._fewest("compression", share))
+        # Among many clusters, some small group is always swallowed.
+        return self.fewest_unswallowing if k < self.fewest_unswallowing <= k + _MOST_ADDED else k
 
     @property
     def fine(self) -> int:

@@ -117,8 +117,8 @@ class Optimizer:
     def _write(
         self, codebook: Codebook, prompts: list[Prompt], subjects: list[str], seed: int, **earlier_fields: int
     ) -> list[Any]:
-        # With room to run over, a sentence that is too long is cut by us, between clauses.
-        lengths = {**earlier_fields, "definition": self._sentence_characters + 20}
+        # A small model gets room to run over, and its sentence is cut by us, between clauses.
+        lengths = {**earlier_fields, "definition": self._sentence_characters + (-1 if self.is_capable else 20)}
         dotted = self.is_capable or any("." in name for name in codebook.names)
         fields: dict[str, Any] = {
             name: (str, decoded_as(one_sentence(longest, _SHORTEST, dotted))) for name, longest in lengths.items()
@@ -142,9 +142,9 @@ class Optimizer:
 
     @property
     def _sentence_characters(self) -> int:
-        """Where terms follow the sentence, they get the larger part."""
+        """Where terms follow a small model's sentence, they get the larger part."""
         cap = self.settings.description_characters
-        return max(cap * 2 // 5, 50) if self.settings.terms else cap
+        return max(cap * (4 if self.is_capable else 2) // 5, 50) if self.settings.terms else cap
 
 
 def _reason(reply: Any) -> str:
