@@ -21,7 +21,7 @@ def cluster(engine):
 
 def test_an_interrupted_run_continues_from_its_folder_alone(cluster, engine, tmp_path):
     options = {"rounds": 2, "trust": 1, "method": "diffusion", "out": tmp_path / "run"}
-    interrupt_after(engine, 35)
+    interrupt_after(engine, 30)
     with pytest.raises(KeyboardInterrupt):
         cluster(**options)
     shutil.rmtree(tmp_path / "cache")

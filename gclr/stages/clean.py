@@ -55,7 +55,7 @@ class _Clean:
         read, marks = list(without_markup), np.empty((len(stored), MARK_COLUMNS), np.float16)
         for row, text in enumerate(without_markup if self.boilerplate.passages else ()):
             read[row], marks[row] = self.boilerplate.strip(text)
-        keys = long_hashes([b" ".join(text.lower().encode().split()) for text in without_markup])
+        keys = long_hashes([text.strip().lower().encode() for text in without_markup])
         columns = {
             "plain": _changed(stored, without_markup),
             "clean": _changed(without_markup, read),

@@ -14,8 +14,9 @@ from gclr.views.views import COARSE_COLUMNS, GraphViews, Views, similar_pairs
 _MOST, _TRIED = 200, 32
 _NODES_PER_CLUSTER = 5
 _PATIENCE = 4  # candidates in a row that are best in neither way
+_SPREADS = {"modularity": 0.4, "compression": 1.6}  # about what one pair adds to a score's standard error
 _RUNNERS_UP = 3
-_SMALL_PART, _MOST_ADDED = 0.4, 10
+_SMALL_PART, _MOST_ADDED = 0.6, 10
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class ClusterCounts:
 
     candidates: list[Candidate]
     link_weight: float = 0.0
+    pair_count: float = np.inf  # of similar texts: the fewer, the more the scores vary by chance
     fewest_unswallowing: int = 0  # with fewer clusters, some small group that keeps to itself is lost in another
 
     @classmethod
@@ -57,7 +59,7 @@ class ClusterCounts:
                 break
         finest = int(np.argmax([each.compression for each in candidates]))
         swallowing = [at for at in range(finest) if _swallows(*partitions[at], *partitions[finest])]
-        return cls(candidates, views.link_weight, candidates[max(swallowing, default=-1) + 1].k)
+        return cls(candidates, views.link_weight, similar.nnz / 2, candidates[max(swallowing, default=-1) + 1].k)
 
     @property
     def broad(self) -> int:
@@ -86,7 +88,8 @@ class ClusterCounts:
 
     def _fewest(self, score: str, share: float) -> int:
         scores = np.array([getattr(each, score) for each in self.candidates])
-        return self.candidates[np.argmax(scores >= scores.max() - (1 - share) * abs(scores.max()))].k
+        margin = max((1 - share) * abs(scores.max()), _SPREADS[score] / np.sqrt(max(self.pair_count, 1)))
+        return self.candidates[np.argmax(scores >= scores.max() - margin)].k
 
 
 def _swallows(clusters: np.ndarray, exits: np.ndarray, finer: np.ndarray, finer_exits: np.ndarray) -> bool:
