@@ -16,6 +16,7 @@ from gclr.llm.prompt import Document, Prompt
 from gclr.llm.reasoning import Reasoning
 from gclr.llm.requests import Choose, Write
 from gclr.llm.spec import resolve_spec
+from gclr.methods.discovery.author import Classes
 from gclr.methods.gclr.naming import Definition, Topic
 from gclr.methods.vgrl.enhancer import Summary
 from gclr.settings import ModelSettings
@@ -128,6 +129,14 @@ class BackendContract:
         assert reply.error is None
         ((name, field),) = schema.model_json_schema()["properties"].items()
         assert re.match(field["pattern"], json.loads(reply.value)[name])
+
+    def test_a_list_of_classes_can_be_written(self, answer):
+        schema = Classes.model_json_schema()
+        schema["properties"]["classes"] |= {"minItems": 1, "maxItems": 1}  # or a small model goes on and on
+        schema["$defs"]["_Class"]["properties"]["members"]["items"]["enum"] = [1]
+        schema["$defs"]["_Class"]["properties"]["members"]["maxItems"] = 1
+        (reply,) = answer([Write(Prompt(("Write one class for: 1. Bread.",)), schema, 200)])
+        assert len(Classes.model_validate_json(reply.value).classes) == 1
 
     def test_sampling_follows_its_seed(self, answer):
         schema = {"type": "string", "pattern": "^[a-z ]{20,30}$"}

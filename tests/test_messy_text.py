@@ -91,11 +91,21 @@ def test_a_passage_that_is_the_subject_is_kept(text_of):
         ("RT @someone: An oven fire https://example.org/1", "An oven fire"),
         ("{color:red}An oven{color} [b]fire[/b] &amp; more", "An oven fire & more"),
         ("Is List<String> allowed in <select> if a < b &c?", "Is List<String> allowed in <select> if a < b &c?"),
+        ("Why is <div></div> empty?", "Why is <div></div> empty?"),
         ("https://example.org/oven", "https://example.org/oven"),
     ],
 )
 def test_markup_goes_and_text_stays(text, read):
     assert plain(text) == read
+
+
+def test_cleaning_can_be_turned_off():
+    nodes = wrapped("signatures")
+    result = cluster(nodes, clean=False, k=3)
+    assert adjusted_rand_score(nodes.label, result.assignments.cluster) < 0.5
+    assert gclr.assign(result, nodes.assign(id=nodes.id + "new", text=nodes.text + " ")).label.equals(
+        result.assignments.label
+    )
 
 
 def test_reposts_make_no_groups_and_are_asked_about_once(engine):

@@ -1,7 +1,6 @@
 """One `cluster` run on a workbench: its checks, its source of answers and its names. Sweeps drive many of these."""
 
 import inspect
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,14 +16,14 @@ from gclr.llm.templates import load_templates
 from gclr.methods import discovery, vgrl
 from gclr.methods.gclr import PROMPT_TEMPLATES
 from gclr.methods.gclr.final_names import named_by_table, still_fitting
-from gclr.methods.gclr.levels import broad_groups
-from gclr.methods.gclr.names import NO_CONTENT, complete_codebook
+from gclr.methods.gclr.names import complete_codebook
 from gclr.methods.gclr.naming import Namer
-from gclr.methods.gclr.profiles import Profile, profile_clusters
+from gclr.methods.gclr.profiles import Profile
 from gclr.methods.gclr.questions import ClusterQuestioner, calls_per_node, offer
 from gclr.methods.gclr.refinement import Refinement
 from gclr.methods.gclr.replies import Interpreter
 from gclr.pipeline.base_run import BaseRun, Labels
+from gclr.pipeline.cluster_names import ClusterNames, with_empty_group
 from gclr.pipeline.discovery import FEWEST_READ, Discovered, Discovery
 from gclr.pipeline.starts import Starts
 from gclr.pipeline.viewing import MOST_NODES_HELD_WHOLE
@@ -111,7 +110,7 @@ class ClusterRun(BaseRun[ClusterSettings]):
         start = self.refinement
         self.discovery = self.new_discovery()
         self.models.insert(0, self.discovery.model)
-        self.discovered = self.discovery.run(start, self._profiles(start.of_core(start.by_start)))
+        self.discovered = self.discovery.run(start, self._names.profiles(start.of_core(start.by_start)))
         if self.discovered:
             self.views = self.discovered.labelling.views
         # A failed draft has taken a round trip.
@@ -185,17 +184,16 @@ class ClusterRun(BaseRun[ClusterSettings]):
         k, core = self.grouping.k, self.views.sample.first(len(self.graph))
         rows = labels.predictions.take(core, "cluster", "start_cluster", "confidence")
         of_core = Beliefs(array(rows, "cluster")[:, None], array(rows, "confidence")[:, None], k)
-        profiles = self._profiles(of_core)
+        profiles = self._names.profiles(of_core)
         if self.discovered:
             codebook = self.discovered.codebook
         else:
-            codebook = self._name(profiles, self._settled(labels, array(rows, "start_cluster"), of_core.best))
+            codebook = self._names.codebook(profiles, self._settled(labels, array(rows, "start_cluster"), of_core.best))
         if self.settings.levels > 1 and not codebook.top_level:
-            codebook = codebook.under(self._parents(codebook, of_core))
-        if not self.has_empty_group:
-            return codebook, profiles
-        empty = NO_CONTENT.model_copy(update={"parent": NO_CONTENT.name if codebook.top_level else None})
-        return Codebook(classes=(*codebook.classes, empty)), [*profiles, Profile((), ())]
+            codebook = self._names.with_parents(codebook, of_core, self.starts.cluster_counts(self.settings).broad)
+        return (
+            (with_empty_group(codebook), [*profiles, Profile((), ())]) if self.has_empty_group else (codebook, profiles)
+        )
 
     def _settled(self, labels: Labels, before: np.ndarray, after: np.ndarray) -> dict[int, Concept]:
         """The names that need no further call."""
@@ -206,17 +204,6 @@ class ClusterRun(BaseRun[ClusterSettings]):
         if refinement.label_names:
             np.add.at(overlap, (asked["best"], asked["llm_label"]), asked["count"])
         return named_by_table(refinement, overlap)
-
-    def _parents(self, codebook: Codebook, of_core: Beliefs) -> list[str]:
-        sample, k = self.views.sample, of_core.class_count
-        count = min(self.starts.cluster_counts(self.settings).broad, max(2, k // 2))
-        nodes = sample.originals[of_core.best[sample.originals] < k]
-        groups = broad_groups(sample.diffused[nodes], of_core.best[nodes], k, count)
-        broad = replace(of_core, classes=np.append(groups, count)[of_core.classes], class_count=count)
-        # A group of one cluster has its name.
-        alone = {at: codebook.classes[np.argmax(groups == at)] for at in np.flatnonzero(np.bincount(groups) == 1)}
-        names = self._name(self._profiles(broad), alone, codebook.names, "parent").names
-        return [names[group] for group in groups]
 
     def questioner_of(self, codebook: Codebook, profiles: list[Profile], link_weight: float) -> ClusterQuestioner:
         return ClusterQuestioner(self._templates, self.settings, self.characters, link_weight, codebook, profiles)
@@ -237,26 +224,15 @@ class ClusterRun(BaseRun[ClusterSettings]):
 
     @cached_property
     def _questioner(self) -> ClusterQuestioner:
-        profiles = self._profiles(self.refinement.of_core(self.refinement.by_start))
+        profiles = self._names.profiles(self.refinement.of_core(self.refinement.by_start))
         is_named = self.settings.prompt == "concepts"
-        self._start_names = self._name(profiles, {}) if is_named else complete_codebook(profiles, {})
+        self._start_names = self._names.codebook(profiles, {}) if is_named else complete_codebook(profiles, {})
         offered = self.as_at_first("names", self._start_names.model_dump_json().encode())
         return self.questioner_of(Codebook.model_validate_json(offered), profiles, self.views.link_weight)
 
-    def _profiles(self, of_core: Beliefs) -> list[Profile]:
-        sample = self.views.sample
-        with self.progress.stage("find keywords"):
-            return profile_clusters(self.graph, of_core, sample.coarse(of_core.class_count), sample.originals)
-
-    def _name(
-        self, profiles: list[Profile], settled: dict[int, Concept], taken: Sequence[str] = (), kind: str = "cluster"
-    ) -> Codebook:
-        taken = [*taken, NO_CONTENT.name]
-        if self.model is None:
-            return complete_codebook(profiles, settled, taken)
-        with self.progress.stage("name the clusters"):
-            namer = replace(self.namer, kind=kind)
-            return complete_codebook(profiles, settled | namer.propose(profiles, settled, taken), taken)
+    @property
+    def _names(self) -> ClusterNames:
+        return ClusterNames(self.graph, self.views.sample, self.namer if self.model else None, self.progress)
 
 
 def _own_code(bench: Workbench, method: str) -> list[Path]:

@@ -99,10 +99,8 @@ class Discovery:
 
     def run(self, start: Refinement, profiles: Sequence[Profile]) -> Discovered | None:
         """None if the start is to be kept; `verdict` says why."""
-        run, spare = (
-            self._run,
-            [replace(each, members=frozenset()) for each in drafts_of(complete_codebook(profiles, {}))],
-        )
+        run, by_keywords = self._run, complete_codebook(profiles, {})
+        spare = [Draft(each.name, each.description) for each in by_keywords.classes]
         self._count, first = self._settings.k and start.k, sample_size(run.budget, start.k)
         rounds = Rounds(self._settings, run.budget, len(run.pool), start.k, memory=run.memory, sample=first)
         nodes = run.pick(rounds, start.fitted, start.predict)

@@ -61,7 +61,7 @@ class Host:
         stored, stages, graph, space = self._stored, self.stages_of(bench), bench.graph, self._stored.required_space()
         features, around = (stages.shards(name, graph.sharding) for name in ("features", "surroundings"))
         with bench.progress.stage("encode the texts"):
-            graph = graph if space.boilerplate is None else clean(stages, graph, space.boilerplate)
+            graph = clean(stages, graph, space.boilerplate)
             vectors = self._vectors(bench, graph, space, known)
             stages.run("make features", Featurise(graph, vectors, space.featuriser, features), graph.sharding)
         with bench.progress.stage("smooth over texts and links"):

@@ -30,7 +30,7 @@ from gclr.views.words import Words
 
 MOST_NODES_HELD_WHOLE = 5_000_000
 WORDING_SAMPLE = 30_000
-_TEXTS_FOR_LANGUAGE, _TEXTS_FOR_BRIDGE = 1000, 2000
+_TEXTS_FOR_LANGUAGE, _TEXTS_FOR_BRIDGE, _BRIDGE_CHARACTERS = 1000, 1500, 400
 
 
 def views_key(graph: Graph, settings: RunSettings) -> tuple[Any, ...]:
@@ -130,7 +130,7 @@ class Viewing:
             return Minority(main)
 
         def fit() -> Bridge:
-            texts = self._graph.texts(self._graph.with_text(_TEXTS_FOR_BRIDGE))
+            texts = [text[:_BRIDGE_CHARACTERS] for text in self._graph.stream(self._graph.with_text(_TEXTS_FOR_BRIDGE))]
             english = list(itertools.compress(texts, ~are_foreign(texts, ENGLISH)))
             other = resolve_encoder(MULTILINGUAL_ENCODER, self._ray_cluster.uses_gpus(settings.device))
             return Bridge.fit(self.vectors(other, english), self.vectors(spec, english), asdict(other))

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from gclr.errors import naming_system_errors
-from gclr.io.caches import open_store
+from gclr.io.caches import content_key, open_store
 from gclr.io.progress import Progress
 from gclr.io.readers.graph_tables import GraphTables, graph_tables
 from gclr.io.readers.labels import load_codebook
@@ -46,10 +46,11 @@ class Workbench:
             self.graph, self.by_id = read_graph(space.stages.within(f"read-{key}"), tables, reading, outsiders)
         sized = replace(space.stages, node_count=max(len(self.graph), self.graph.edge_counts.kept // 10))
         self._reading_stages = sized.within(f"read-{key}")
-        self.stages = sized.within(f"graph-{METHOD.version}-{self.graph.digest[:16]}-{self.graph.sharding.shard_nodes}")
+        content = content_key(self.graph.digest, tables.chosen.clean)[:16]
+        self.stages = sized.within(f"graph-{METHOD.version}-{content}-{self.graph.sharding.shard_nodes}")
         if outsiders is None:  # `assign` cleans its documents as their run did
             with self.progress.stage("clean the texts"):
-                self.boilerplate = find_boilerplate(self.stages, self.graph)
+                self.boilerplate = find_boilerplate(self.stages, self.graph) if tables.chosen.clean else None
                 self.graph = clean(self.stages, self.graph, self.boilerplate)
         self.engines = Engines(self.ray_cluster, cache, self.progress, self.stages.is_large)
         self.viewing = Viewing(self.graph, self.stages, self.ray_cluster, self.engines, cache)

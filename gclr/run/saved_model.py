@@ -38,7 +38,7 @@ class Space:
     viewer: Viewer | None = None  # None in format 1
     wording: Wording | None = None
     model: Model | None = None  # None in format 1, and where fine-tuned networks decided
-    boilerplate: Boilerplate | None = None  # None up to format 3, whose texts were read as they are
+    boilerplate: Boilerplate | None = None  # None where texts are read as they are, as up to format 3
     minority: Minority | None = None
     empty_class: int | None = None  # the number of the cluster of blank texts and non-answers
 

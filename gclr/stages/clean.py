@@ -28,7 +28,8 @@ def find_boilerplate(stages: Stages, graph: Graph) -> Boilerplate:
     return stages.once("boilerplate", Boilerplate, fit)
 
 
-def clean(stages: Stages, graph: Graph, boilerplate: Boilerplate) -> Graph:
+def clean(stages: Stages, graph: Graph, boilerplate: Boilerplate | None) -> Graph:
+    """With None, the texts are read as they are."""
     shards = stages.shards("cleaned", graph.sharding)
     reports = stages.run("clean the texts", _Clean(graph, boilerplate, shards), graph.sharding)
     return replace(graph, cleaned=Cleaned(shards, **sum(map(Counter, reports), Counter[str]())))
@@ -37,7 +38,7 @@ def clean(stages: Stages, graph: Graph, boilerplate: Boilerplate) -> Graph:
 @dataclass(frozen=True)
 class _Clean:
     graph: Graph
-    boilerplate: Boilerplate
+    boilerplate: Boilerplate | None
     cleaned: Shards
 
     def __call__(self, shard: int) -> dict[str, int]:
@@ -51,18 +52,20 @@ class _Clean:
         }
 
     def _cleaned(self, own: pa.Table) -> pa.Table:
-        stored, without_markup = own["text"].to_pylist(), _plain(own["text"])
+        stored, boilerplate = own["text"].to_pylist(), self.boilerplate
+        without_markup = stored if boilerplate is None else _plain(own["text"])
         read, marks = list(without_markup), np.empty((len(stored), MARK_COLUMNS), np.float16)
-        for row, text in enumerate(without_markup if self.boilerplate.passages else ()):
-            read[row], marks[row] = self.boilerplate.strip(text)
+        if boilerplate and boilerplate.passages:
+            for row, text in enumerate(without_markup):
+                read[row], marks[row] = boilerplate.strip(text)
         keys = long_hashes([text.strip().lower().encode() for text in without_markup])
         columns = {
             "plain": _changed(stored, without_markup),
             "clean": _changed(without_markup, read),
             "key": array(own, "content") if self.graph.embedding_width else keys,
-            "is_empty": np.array(list(map(is_non_answer, read)), bool),
+            "is_empty": np.array(list(map(is_non_answer, read)), bool) if boilerplate else ~array(own, "has_text"),
         }
-        return table_of(columns | ({"marks": marks} if self.boilerplate.passages else {}))
+        return table_of(columns | ({"marks": marks} if boilerplate and boilerplate.passages else {}))
 
 
 def _plain(texts: pa.ChunkedArray) -> list[str]:

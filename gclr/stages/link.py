@@ -34,11 +34,11 @@ def nodes_and_hubs(ids: pa.ChunkedArray, index: pa.Table) -> tuple[np.ndarray, n
     nodes, hubs = nodes_of(ids, index) if len(ids) else np.array([], int), np.zeros(len(ids), np.uint64)
     is_blank = np.isin(nodes, array(index, "node")[array(index, "is_blank")])
     hubs[is_blank] = mixed(nodes[is_blank])
-    is_unknown = (nodes < 0) & pc.invert(
-        pc.is_in(pc.utf8_lower(ids.fill_null("")), pa.array(["", *MISSING]))
-    ).to_numpy()
-    names = pc.dictionary_encode(ids.filter(is_unknown).combine_chunks())
-    hubs[is_unknown] = long_hashes(names.dictionary.cast(pa.large_binary()).to_pylist())[names.indices.to_numpy()]
+    if len(rows := np.flatnonzero(nodes < 0)):
+        names = pc.dictionary_encode(pc.utf8_trim_whitespace(ids.take(rows).fill_null("")).combine_chunks())
+        is_missing = pc.is_in(pc.utf8_lower(names.dictionary), pa.array(["", *MISSING])).to_numpy(zero_copy_only=False)
+        hashes = long_hashes(names.dictionary.cast(pa.large_binary()).to_pylist()) * ~is_missing
+        hubs[rows] = hashes[names.indices.to_numpy()]
     return nodes, hubs
 
 

@@ -156,22 +156,29 @@ def sample_views(stages: Stages, shards: ViewShards, weight: float | None, is_wh
     def fit() -> Viewer:
         chosen, first = weight if shards.over_links else 0.0, rows.take(counted[:FITTED_NODES])
         if chosen is None:
-            joined = array(rows, "joined").astype(np.float32)
-            has_text = sp.diags_array(joined.any(1).astype(np.float32))
-            telling = sp.csr_array(has_text @ links @ has_text).sorted_indices()
-            chosen = round(link_weight(telling, array(rows, "degree"), joined), 2) if telling.nnz else 0.0
-            wedges = Wedges.sample(telling, partial(_are_linked, stages, graph, np.append(core, beyond)))
-            # With one author each, two steps never leave a clique.
-            is_pure = not 0 < graph.edge_counts.shared_ends < 1.5 * len(graph) and wedges.keep_the_topic(joined)
-            if chosen and wedges.come_in_cliques and not is_pure:
-                some = (array(first[:_TRIED_NODES], name).astype("f4") for name in ("joined", "smoothed", "far_links"))
-                chosen = limited(chosen, *some)
+            chosen = _estimated_weight(stages, graph, np.append(core, beyond), links, rows, first[:_TRIED_NODES])
         far_links = array(first, "far_links") if shards.over_links else None
         return Viewer.fit(anchors, chosen, array(first, "smoothed"), far_links)
 
     shards = replace(shards, viewer=stages.once(f"viewer-{weight}-{len(core)}", Viewer, fit))
     sample = GraphViews.of(shards.views_in(rows), len(core), links, counted, linked_rows)
     return ShardedViews(shards, sample, np.append(core, beyond), stages)
+
+
+def _estimated_weight(
+    stages: Stages, graph: Graph, nodes: np.ndarray, links: sp.csr_array, rows: pa.Table, tried: pa.Table
+) -> float:
+    """`links` and `rows` are of the sampled `nodes`, and `tried` are some of those rows."""
+    joined = array(rows, "joined").astype(np.float32)
+    has_text = sp.diags_array(joined.any(1).astype(np.float32))
+    links = sp.csr_array(has_text @ links @ has_text).sorted_indices()
+    if not links.nnz or not (weight := round(link_weight(links, array(rows, "degree"), joined), 2)):
+        return 0.0
+    wedges = Wedges.sample(links, partial(_are_linked, stages, graph, nodes))
+    has_one_hub_each = 0 < graph.edge_counts.shared_ends < 1.5 * len(graph)  # so two steps never leave a clique
+    if not wedges.come_in_cliques or (wedges.keep_the_topic(joined) and not has_one_hub_each):
+        return weight
+    return limited(weight, *(array(tried, name).astype(np.float32) for name in ("joined", "smoothed", "far_links")))
 
 
 def _are_linked(stages: Stages, graph: Graph, nodes: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -5,8 +5,9 @@ import re
 
 from selectolax.lexbor import LexborHTMLParser
 
-# Texts that do not match are left alone. A lone <select> or List<String> is what a text is about, and no markup.
+# A lone <select>, <div></div> or List<String> is what a text is about, and no markup.
 _HTML = r"</(p|div|span|a|[biu]|strong|em|font|li|[ou]l|t[drh]|table|h[1-6]|pre|code|blockquote|body|html)>|<br ?/?>"
+_SURELY_HTML = r"^\s*<|<br|<\w+ [\w-]+="
 _ADDRESSES = r"(?:https?://|\bwww\.)[^\s<>\])]+|\b[\w.+-]{1,64}@[\w-]{1,63}\.[\w.]{2,63}|\bRT @\w+:?|\B@\w{2,}:?"
 _WIKI_TAGS = r"\{(?:color|code|noformat|quote|panel)(?::[^{}\n]{0,80})?\}"
 _FORUM_TAGS = r"\[/?(?:[biu]|url|img|quote|color|size|font)(?:=[^\]\n]{0,200})?\]"
@@ -16,13 +17,14 @@ _BLOCKS, _UNSEEN = "p, div, br, li, tr, td, th, h1, h2, h3, h4, h5, h6, pre, blo
 
 
 def plain(text: str) -> str:
-    if re.search(_HTML, text, re.IGNORECASE):
+    closings = len(re.findall(_HTML, text, re.IGNORECASE))
+    if closings > 1 or (closings and re.search(_SURELY_HTML, text, re.IGNORECASE)):
         page = LexborHTMLParser(text)
         page.strip_tags(_UNSEEN)
         for block in page.css(_BLOCKS):
             block.insert_before("\n")
             block.insert_after("\n")
-        bare = re.sub(r"\s*\n\s*", "\n", " ".join(page.text().split("\xa0"))).strip()
+        bare = "\n".join(filter(None, map(str.strip, page.text().replace("\xa0", " ").split("\n"))))
     else:
         bare = re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), text)
     bare = re.sub(_WIKI_TAGS, "", re.sub(_FORUM_TAGS, "", bare, flags=re.IGNORECASE) if "[/" in bare else bare)

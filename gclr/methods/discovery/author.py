@@ -32,7 +32,7 @@ class _Class(StrictModel):
     members: list[int]
 
 
-class _Classes(StrictModel):
+class Classes(StrictModel):
     classes: list[_Class]
 
     @pydantic.model_validator(mode="before")
@@ -157,7 +157,7 @@ class Author:
         """At `most` that many classes for each prompt. `sources` are the members of what it numbers."""
         room = self.context_tokens - max(_tokens(each.message) for each in prompts) - 50
         max_tokens = max(min(TOKENS_PER_CLASS * (most + 1) + 3 * max(map(len, sources)), room), self._room // 5)
-        replies = self.model.write(prompts, _Classes, ["codebook"] * len(prompts), max_tokens=max_tokens)
+        replies = self.model.write(prompts, Classes, ["codebook"] * len(prompts), max_tokens=max_tokens)
         return [
             distinct(_draft(each, own) for each in (reply.classes if reply else ()) if any(map(str.isalnum, each.name)))
             for reply, own in zip(replies, sources, strict=True)

@@ -1,5 +1,6 @@
 """What makes a name worth reading, and names from keywords where the model has none that is."""
 
+import functools
 import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -67,5 +68,6 @@ def _numbered(profile: Profile, cluster: int, taken: Collection[str]) -> str:
     return next(name for name in names if spoken(name) not in map(spoken, taken))
 
 
+@functools.lru_cache(maxsize=2**12)
 def _words(name: str) -> list[str]:
     return [word.removesuffix("s") for word in re.split(r"[\s,;:()&/_-]+", name.casefold()) if word not in ("", "and")]

@@ -1,5 +1,6 @@
 """The model's names and descriptions of clusters. One that is not worth reading is left out."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ _LEADING = 3  # keywords, of which a small model's name must take up one
 _SPECIFIC = 0.6  # reached by a name that holds its cluster's first keyword, or two of the next
 _NAME = r'^[^"\\\x00-\x40\[-`a-z{-~][^"\\\x00-\x1f]{1,70}$'  # a capital keeps small models from copying a keyword
 _SENTENCE_CHARACTERS = 200
+_cached_stems = functools.lru_cache(maxsize=2**14)(stems)  # every name meets every keyword
 
 
 class Topic(StrictModel):
@@ -52,17 +54,17 @@ class Namer:
     ) -> dict[int, Concept]:
         """Concepts for the clusters that are not yet settled. One that the model fails on is left out."""
         wanted = [cluster for cluster, profile in enumerate(profiles) if cluster not in settled and profile.examples]
+        taken = [*taken, *(each.name for each in settled.values())]
         definitions: Mapping[int, Definition]
         if self.in_one_call:
             definitions = both = self._write("name_and_describe", DefinedTopic, profiles, dict.fromkeys(wanted, ""))
-            names = self._specific(both, profiles)
-            names = self._worth_reading(names, profiles, [*taken, *(each.name for each in settled.values())])
+            names = self._worth_reading(self._specific(both, profiles), profiles, taken)
         else:
             names = self._titles("name", profiles, dict.fromkeys(wanted, ""))
             if self.refine:
                 names = self._renamed(names, profiles, settled)
                 names |= self._titles("rename", profiles, {cluster: "" for cluster in wanted if cluster not in names})
-            names = self._worth_reading(names, profiles, [*taken, *(each.name for each in settled.values())])
+            names = self._worth_reading(names, profiles, taken)
             definitions = self._write("describe", Definition, profiles, {} if self.is_small else names)
         return {
             at: Concept(name=name, description=_description(profiles[at], definitions.get(at)))
@@ -76,7 +78,9 @@ class Namer:
             template, about=about, language=self.language, name=name, keywords=profile.keywords, examples=examples
         )
 
-    def _worth_reading(self, names: dict[int, str], profiles: Sequence[Profile], taken: list[str]) -> dict[int, str]:
+    def _worth_reading(
+        self, names: dict[int, str], profiles: Sequence[Profile], taken: Sequence[str]
+    ) -> dict[int, str]:
         """Of two that are alike, the one that fits its keywords better stays."""
         fits, kept = {at: name_fit(name, at, {}, profiles) for at, name in names.items()}, dict[int, str]()
         for at in sorted(names, key=lambda at: -fits[at]):
@@ -132,7 +136,7 @@ def name_fit(name: str, cluster: int, names: dict[int, str], profiles: Sequence[
         for profile in profiles
     ]
     own = matches.pop(cluster)
-    overlaps = any(words <= stems(other) for at, other in names.items() if at != cluster)
+    overlaps = any(words <= _cached_stems(other) for at, other in names.items() if at != cluster)
     # Words that no keyword backs are often copied from one example, and make the name too narrow.
     backing = tuple(stems(" ".join(profiles[cluster].keywords)))
     unbacked = sum(not word.startswith(backing) for word in words)
@@ -141,7 +145,7 @@ def name_fit(name: str, cluster: int, names: dict[int, str], profiles: Sequence[
 
 def _share_in(keyword: str, words: set[str]) -> float:
     """Of its stems. "Tax" is in "Taxation"."""
-    own = stems(keyword)
+    own = _cached_stems(keyword)
     return sum(any(word.startswith(stem) for word in words) for stem in own) / max(len(own), 1)
 
 
