@@ -152,6 +152,14 @@ def test_keywords_stand_in_for_bad_names(engine):
     assert sum("," in name for name in result.codebook.names) == 2
 
 
+def test_the_small_default_model_may_not_make_words_up(engine):
+    names = {"football": "Football Stadium", "baking": "Baking Landscapes", "astronomy": "Astronomy Methods"}
+    engine.write = lambda request: {"topic": names[max(TOPICS, key=request.prompt.message.count)]}
+    codebook = gclr.cluster(topic_tables()[0], k=3, budget=0, encoder="tfidf").codebook
+    assert set(codebook.names) & set(names.values()) == {"Football Stadium", "Astronomy Methods"}
+    assert all(each.description.startswith("Keywords: ") for each in codebook.classes)
+
+
 def test_equal_keywords_give_names_that_differ_in_a_word():
     names = complete_codebook([Profile(("card", "fee", "atm", "cash"), ())] * 2, {}).names
     assert names == ["Card, fee, atm", "Card, fee, cash"]

@@ -1,6 +1,7 @@
 """The model's names and descriptions of clusters. One that is not worth reading is left out."""
 
 import functools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from gclr.llm.sentences import whole_sentences
 from gclr.methods.gclr.names import clashes, is_generic, keyword_line
 from gclr.methods.gclr.profiles import Profile
 from gclr.settings import StrictModel
-from gclr.views.keywords import stems
+from gclr.views.keywords import keyword_source, stems
 
 _LONG_NAME_WORDS, _MOST_NAME_WORDS = 4, 6
 _PREPOSITIONS = {"for", "in", "using", "via", "with"}
@@ -21,6 +22,7 @@ _LEADING = 3  # keywords, of which a small model's name must take up one
 _SPECIFIC = 0.6  # reached by a name that holds its cluster's first keyword, or two of the next
 _NAME = r'^[^"\\\x00-\x40\[-`a-z{-~][^"\\\x00-\x1f]{1,70}$'  # a capital keeps small models from copying a keyword
 _SENTENCE_CHARACTERS = 200
+_OF_HEADINGS = stems("process management issues services techniques methods systems handling development policy topics")
 _cached_stems = functools.lru_cache(maxsize=2**14)(stems)  # every name meets every keyword
 
 
@@ -84,13 +86,18 @@ class Namer:
         """Of two that are alike, the one that fits its keywords better stays."""
         fits, kept = {at: name_fit(name, at, {}, profiles) for at, name in names.items()}, dict[int, str]()
         for at in sorted(names, key=lambda at: -fits[at]):
-            is_backed = fits[at] > 0 and any(
-                _share_in(each, stems(names[at])) for each in profiles[at].keywords[:_LEADING]
-            )
-            is_backed |= not self.is_small or self.language is not None
+            is_checked = self.is_small and self.language is None
+            is_backed = not is_checked or (fits[at] > 0 and self._is_borne_out(names[at], profiles[at]))
             if is_backed and not clashes(names[at], [*taken, *kept.values()]):
                 kept[at] = names[at]
         return dict(sorted(kept.items()))
+
+    def _is_borne_out(self, name: str, profile: Profile) -> bool:
+        """It takes up a leading keyword, and has no telling word that the cluster's texts hardly use."""
+        used = Counter(stem for text in self.graph.texts(profile.members) for stem in stems(keyword_source(text)))
+        fewest = min(2 + len(profile.members) // 100, len(profile.members))
+        is_on_topic = any(_share_in(keyword, stems(name)) for keyword in profile.keywords[:_LEADING])
+        return is_on_topic and all(used[stem] >= fewest for stem in stems(name) - _OF_HEADINGS)
 
     def _renamed(
         self, proposed: dict[int, str], profiles: Sequence[Profile], settled: dict[int, Concept]
@@ -163,7 +170,8 @@ def _tidy(name: str) -> str:
 def _before_repeating(words: list[str]) -> list[str]:
     """Small models go round in circles: "Astronomy and Astronomy"."""
     for at in range(1, len(words)):
-        if (rest := stems(" ".join(words[at:]))) and rest <= stems(" ".join(words[:at])):
+        is_break = stems(words[at]) <= stems(words[at - 1])  # a small word, or the last one again
+        if is_break and (rest := stems(" ".join(words[at:]))) and rest <= stems(" ".join(words[:at])):
             return words[:at]
     return words
 

@@ -17,6 +17,7 @@ _SAMPLE = 400  # members read, of each cluster
 class Profile:
     keywords: tuple[str, ...]
     examples: tuple[int, ...]  # nodes, from different parts of the cluster, the largest part first
+    members: tuple[int, ...] = ()  # a sample
 
 
 def profile_clusters(graph: Graph, beliefs: Beliefs, embedding: np.ndarray, originals: np.ndarray) -> list[Profile]:
@@ -30,7 +31,7 @@ def profile_clusters(graph: Graph, beliefs: Beliefs, embedding: np.ndarray, orig
     for cluster, keywords in enumerate(distinctive_keywords(texts)):
         readable = samples[cluster][np.array([bool(text.strip()) for text in texts[cluster]], bool)]
         examples = _examples(readable, beliefs.confidence, embedding)
-        profiles.append(Profile(keywords, examples))
+        profiles.append(Profile(keywords, examples, tuple(readable.tolist())))
     return profiles
 
 
