@@ -140,6 +140,8 @@ class ClusterRun(BaseRun[ClusterSettings]):
             return f"Plan for {self.model_spec.name}: write the codebook, then ask about {asked:,} nodes."
         questions = f"up to {self.most_calls:,} calls about {asked:,} nodes"
         advice = f" To write the codebook itself, it needs a budget of {self.least_budget}." * self.may_discover
+        if self.settings.about and self.is_doubted:
+            advice = " It is too small to write the codebook, so --about cannot decide the groups."
         return f"Plan for {self.model_spec.name}: {questions}, and {naming}.{advice}"
 
     def ask_a_round(self) -> None:

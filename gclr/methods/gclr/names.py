@@ -46,7 +46,7 @@ def complete_codebook(profiles: Sequence[Profile], concepts: dict[int, Concept],
 
 
 def keyword_name(keywords: Sequence[str], taken: Collection[str] = ()) -> str:
-    """The first three keywords that no other contains; or later ones, if that name would be like one that is taken."""
+    """The first three keywords, each as a phrase if one has it; or later ones, if that is like a name `taken`."""
     return next((name for name in _keyword_names(keywords) if not clashes(name, taken)), "")
 
 
@@ -55,7 +55,8 @@ def keyword_line(keywords: Sequence[str]) -> str:
 
 
 def _keyword_names(keywords: Sequence[str]) -> Iterator[str]:
-    whole = [word for word in keywords if not any(stems(word) < stems(other) for other in keywords[:5])]
+    phrases = (next((other for other in keywords[:5] if stems(word) < stems(other)), word) for word in keywords)
+    whole = list(dict.fromkeys(phrases))
     for chosen in itertools.combinations(whole, min(3, len(whole))) if whole else ():
         name = ", ".join(chosen)
         yield name[:1].upper() + name[1:]

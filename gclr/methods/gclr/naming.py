@@ -93,7 +93,9 @@ class Namer:
         return dict(sorted(kept.items()))
 
     def _is_borne_out(self, name: str, profile: Profile) -> bool:
-        """It takes up a leading keyword, and has no telling word that the cluster's texts hardly use."""
+        """It takes up a leading keyword, says nothing twice, and has no word that the cluster's texts hardly use."""
+        if sum(len(stems(word)) for word in name.split()) > len(stems(name)):
+            return False
         used = Counter(stem for text in self.graph.texts(profile.members) for stem in stems(keyword_source(text)))
         fewest = min(2 + len(profile.members) // 100, len(profile.members))
         is_on_topic = any(_share_in(keyword, stems(name)) for keyword in profile.keywords[:_LEADING])
