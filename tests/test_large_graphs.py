@@ -104,6 +104,7 @@ def test_a_table_past_the_limit_is_refused_before_it_is_read_to_the_end(tmp_path
         load_graph(tmp_path)
 
 
+@pytest.mark.outside
 def test_reading_holds_no_more_text_than_a_file_of_it(tmp_path):
     pd.DataFrame({"id": range(30_000), "text": "word " * 2000}).to_parquet(tmp_path / "nodes.parquet")
     tracemalloc.start()

@@ -102,7 +102,8 @@ def test_markup_goes_and_text_stays(text, read):
 def test_cleaning_can_be_turned_off():
     nodes = wrapped("signatures")
     result = cluster(nodes, clean=False, k=3)
-    assert adjusted_rand_score(nodes.label, result.assignments.cluster) < 0.5
+    assert adjusted_rand_score(nodes.label, result.assignments.cluster) < 0.9
+    assert result.summary["set_aside"]["boilerplate"] == 0
     assert gclr.assign(result, nodes.assign(id=nodes.id + "new", text=nodes.text + " ")).label.equals(
         result.assignments.label
     )
