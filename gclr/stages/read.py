@@ -141,8 +141,9 @@ def _link(
     stages.drop(by_source)
     targets = stages.run("find targets", FindTargets(by_id, by_target.filled(), by_shard, by_hub, sharding), partitions)
     stages.drop(by_target)
-    hub_partitions = partitions if _total(targets, "members") else ()
-    joined = stages.run("link through shared ends", JoinMembers(by_hub.filled(), by_shard, sharding), hub_partitions)
+    joined: list[Report] = []
+    if _total(targets, "members"):
+        joined = stages.run("link through shared ends", JoinMembers(by_hub.filled(), by_shard, sharding), partitions)
     stages.drop(by_hub)
     heaviest = max(report["heaviest"] for report in sources) if is_weighted else None
     linked = stages.run("merge links", WriteLinks(by_shard.filled(), links, outsiders, heaviest), sharding)
