@@ -53,8 +53,11 @@ def opened(browser):
 
 
 def test_the_map_zooms_and_is_searched_and_markup_stays_text(opened, engine, tmp_path):
-    engine.write = lambda request: dict.fromkeys(request.schema["properties"], f"A {SLY}")
-    page = opened(gclr.cluster(NODES, EDGES, k=3, encoder="tfidf", budget=0, out=tmp_path / "run"))
+    def write(request):
+        return dict.fromkeys(request.schema["properties"], f"A {SLY} {max(TOPICS, key=request.prompt.message.count)}")
+
+    engine.write = write
+    page = opened(gclr.cluster(NODES, EDGES, k=3, model="scripted", encoder="tfidf", budget=0, out=tmp_path / "run"))
     assert all(SLY in name for name in page.locator("article h3").all_inner_texts())
     assert page.locator("article h4").all_inner_texts()[:2] == ["Typical", "Borderline"]
 
