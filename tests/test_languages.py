@@ -44,3 +44,16 @@ def test_mixed_text_groups_by_topic_and_equal_texts_are_encoded_once(shared_ray,
     french = pd.DataFrame({"id": ["fr"], "text": ["Le gardien de but a arrêté un penalty."]})
     joined = clusters.to_numpy() == gclr.assign(tmp_path / "run", french).cluster[0]
     assert set(twice.label[joined]) == {MIXED.label[6]}  # with K chosen, a topic may have several clusters
+
+
+@pytest.mark.outside
+def test_a_small_minority_joins_its_subjects():
+    english, others = (MIXED[(MIXED.language == "English") == is_english] for is_english in (True, False))
+    openings = ["", "Today: ", "A note. ", "As reported: ", "In short, ", "From the archive: ", "News: "]
+    many = pd.concat(english.assign(text=opening + english.text + end) for opening in openings for end in ("", " Wow!"))
+    few = others.groupby(["label", "language"]).head(2)
+    result = gclr.cluster([*many.text, *few.text], k=4, model="none", clean=False)
+    assert "multilingual" not in result.summary["features"]["encoder"]["name"]
+    clusters = result.assignments.cluster.to_numpy()
+    meant = many.label.groupby(clusters[: len(many)]).agg(lambda labels: labels.mode()[0])
+    assert (meant[clusters[len(many) :]].to_numpy() == few.label).mean() > 0.85

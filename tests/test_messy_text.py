@@ -221,6 +221,16 @@ def test_authors_connect_their_papers_with_or_without_a_row():
     assert adjusted_rand_score([*nodes.label, *authors.id.str[:7]], result.assignments.cluster) > 0.95
 
 
+def test_an_author_without_a_row_links_a_new_paper_to_the_old_ones():
+    nodes, edges = authored(3, 1.0)
+    is_new = edges.src.isin(nodes.id[500:])
+    run = cluster(nodes[:500], edges[~is_new], k=4)
+    meant = run.assignments.groupby(nodes.label).label.agg(lambda labels: labels.mode()[0])
+    for paper in nodes[500:506].itertuples():
+        new = gclr.assign(run, pd.DataFrame({"id": [paper.id], "text": "unheard of"}), edges[edges.src == paper.id])
+        assert new.label[0] == meant[paper.label]
+
+
 @pytest.mark.parametrize("as_cliques", [False, True])
 def test_links_by_a_loose_tag_do_no_worse_than_none(as_cliques):
     nodes, edges = authored(1, 0.4)

@@ -44,7 +44,8 @@ class Graph:
 
     `nodes` has `id`, `text`, the input's `row`, `label` and `split` (places among the names, or -1), `has_text`,
     `text_hash`, `content` (a longer hash, of the embedding too) and perhaps `embedding`.
-    `links` has `neighbours` with their weights: symmetric, and without self-loops.
+    `links` has `neighbours` with their weights: symmetric, and without self-loops; and `hubs`, the hashes of the ids
+    without a row that a node has edges to.
     """
 
     nodes: Shards
@@ -103,6 +104,9 @@ class Graph:
             if len(found) >= count:
                 break
         return found[:count]
+
+    def are_linked(self, nodes: Nodes) -> np.ndarray:
+        return pc.list_value_length(self.links.take(np.asarray(nodes), "neighbours")["neighbours"]).to_numpy() > 0
 
     def adjacency(self, nodes: Nodes) -> sp.csr_array:
         """[these nodes, all nodes], with a mean weight of 1 over the graph."""

@@ -39,7 +39,7 @@ from gclr.stages.views import ShardedViews
 from gclr.stages.write import Layout
 
 Settings = TypeVar("Settings", bound=RunSettings)
-_NAMED_SKIPS = 1000
+_NAMED_SKIPS, _QUOTED_PASSAGES = 1000, 100
 
 
 @dataclass(frozen=True)
@@ -202,13 +202,14 @@ class BaseRun(Generic[Settings]):
             }
         )
 
-    def _set_aside(self) -> dict[str, int]:
+    def _set_aside(self) -> dict[str, Any]:
         cleaned, originals = self.graph.cleaned, self.views.shards.originals
         assert cleaned is not None and originals is not None
         counts = {"markup": cleaned.with_markup, "boilerplate": cleaned.with_boilerplate}
         return counts | {
             "near_duplicates": round(originals.copy_share * len(self.graph)),
             "non_answers": cleaned.non_answers,
+            "passages": self.bench.boilerplate.passages[:_QUOTED_PASSAGES] if self.bench.boilerplate else [],
         }
 
     def _in_input_order(self, nodes: np.ndarray) -> list[str]:

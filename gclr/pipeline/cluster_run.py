@@ -25,7 +25,7 @@ from gclr.methods.gclr.replies import Interpreter
 from gclr.pipeline.base_run import BaseRun, Labels
 from gclr.pipeline.cluster_names import ClusterNames, with_empty_group
 from gclr.pipeline.discovery import FEWEST_READ, Discovered, Discovery
-from gclr.pipeline.starts import Starts
+from gclr.pipeline.starts import MOST_EMPTY_SHARE, Starts
 from gclr.pipeline.viewing import MOST_NODES_HELD_WHOLE
 from gclr.pipeline.workbench import Workbench
 from gclr.run.evidence_file import EVIDENCE
@@ -82,7 +82,8 @@ class ClusterRun(BaseRun[ClusterSettings]):
 
     @cached_property
     def pool(self) -> Pool:
-        has_content = self.graph.cleaned is not None and 10 * self.graph.cleaned.non_answers < 9 * len(self.graph)
+        cleaned = self.graph.cleaned
+        has_content = cleaned is not None and cleaned.non_answers < MOST_EMPTY_SHARE * len(self.graph)
         table = self.table.labels if self.table else None
         return Pool(self.bench.stages, self.graph, table, skips_non_answers=has_content and table is None)
 

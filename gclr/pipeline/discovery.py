@@ -19,7 +19,7 @@ from gclr.io.arrays import array
 from gclr.llm.prompt import Templates
 from gclr.llm.requests import Unanswered
 from gclr.methods.discovery.author import Author
-from gclr.methods.discovery.drafts import Draft, codebook_of, drafts_of, resized
+from gclr.methods.discovery.drafts import Draft, all_of, codebook_of, drafts_of, resized
 from gclr.methods.discovery.trial import Trial, carried_over
 from gclr.methods.gclr.names import NO_CONTENT, complete_codebook
 from gclr.methods.gclr.profiles import Profile
@@ -51,7 +51,6 @@ class Discovered:
     labelling: LabelRun
     codebook: Codebook
     label_names = None
-    members = member_weights = ()
     used_answers = True
 
     @property
@@ -133,7 +132,7 @@ class Discovery:
         if self.model.unusable and settings.endpoint and self.author.context_tokens > settings.context_tokens:
             self.author = self._author(settings.context_tokens)
             drafts = self.author.draft(texts, count, settings.levels > 1)
-        if 2 * len(frozenset[int]().union(*(each.members for each in drafts))) < len(texts):
+        if 2 * len(all_of(each.members for each in drafts)) < len(texts):
             return []
         if len(self.author.batches(texts)) > 1 or len(drafts) != (count or len(drafts)):
             drafts, spare = self.author.merge(drafts, count), [*drafts, *spare]

@@ -41,7 +41,7 @@ class Host:
 
     @property
     def outsiders(self) -> Outsiders:
-        return Outsiders(len(self._stored), self._key, self._index)
+        return Outsiders(len(self._stored), self._key, self._index, lambda *given: self.old.share_ends(*given))
 
     @property
     def old(self) -> OldNodes:

@@ -20,7 +20,8 @@ from gclr.stages.views import SAMPLE_NODES
 from gclr.views.views import GraphViews
 
 _FEWEST_EMPTY = 5
-_LEAST_EMPTY_SHARE, _MOST_EMPTY_SHARE = 0.25, 0.9  # of an average cluster; of all nodes
+_LEAST_EMPTY_SHARE = 0.25  # of an average cluster
+MOST_EMPTY_SHARE = 0.9  # of all nodes: beyond, short answers are the content
 
 
 class Starts:
@@ -44,7 +45,7 @@ class Starts:
         sample = self._sample(settings)
         count = are_empty(self._bench.graph, sample.first(sample.core), sample.take(slice(sample.core))).sum()
         least = max(_FEWEST_EMPTY, _LEAST_EMPTY_SHARE * sample.core / (settings.k or np.inf))
-        return bool(least <= count < _MOST_EMPTY_SHARE * sample.core)
+        return bool(least <= count < MOST_EMPTY_SHARE * sample.core)
 
     def k(self, settings: ClusterSettings) -> int:
         """Without that group."""

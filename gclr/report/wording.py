@@ -30,13 +30,14 @@ def calls_line(llm: LlmSummary) -> str:
 def set_aside_lines(summary: Summary) -> list[str]:
     if (counts := summary.set_aside) is None:
         return []
+    such_as = f" (such as {counts.passages[0]!r}; clean=false keeps it)" if counts.passages else ""
     parts = {
-        "ignored markup or addresses in {:,} texts": counts.markup,
-        "ignored boilerplate in {:,} texts": counts.boilerplate,
-        "counted {:,} near-duplicates once": counts.near_duplicates,
-        "found {:,} non-answers": counts.non_answers,
+        f"ignored markup or addresses in {counts.markup:,} texts": counts.markup,
+        f"ignored boilerplate in {counts.boilerplate:,} texts{such_as}": counts.boilerplate,
+        f"counted {counts.near_duplicates:,} near-duplicates once": counts.near_duplicates,
+        f"found {counts.non_answers:,} non-answers": counts.non_answers,
     }
-    said = ", ".join(part.format(count) for part, count in parts.items() if count)
+    said = ", ".join(part for part, count in parts.items() if count)
     return [f"{said.capitalize()}."] if said else []
 
 

@@ -44,6 +44,7 @@ class SetAsideSummary(_Part):
     boilerplate: int
     near_duplicates: int
     non_answers: int
+    passages: list[str] = []  # the commonest of the boilerplate
 
 
 class DiscoverySummary(_Part):

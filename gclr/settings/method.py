@@ -47,6 +47,7 @@ class Method:
     nearly_best_modularity: float = 0.985
     nearly_best_compression: float = 0.94
     compression_beside_links: float = 0.15  # is taken off that, at their full weight
+    fine_compression: float = 0.985  # for the specific one of two levels
     self_contained_exits: float = 0.6  # of a typical cluster's: a small group with fewer gets a cluster of its own
 
     # Discovery

@@ -1,7 +1,6 @@
 """The nodes that nothing places: `cluster` sets them apart as a group of their own."""
 
 import numpy as np
-import pyarrow.compute as pc
 
 from gclr.io.graph import Graph
 from gclr.views.views import Views
@@ -9,7 +8,6 @@ from gclr.views.views import Views
 
 def are_empty(graph: Graph, nodes: np.ndarray, views: Views) -> np.ndarray:
     """Non-answers and blank texts, unless links or an embedding tell where they belong."""
-    is_linked = pc.list_value_length(graph.links.take(nodes, "neighbours")["neighbours"]).to_numpy() > 0
     has_text, is_empty = graph.column("has_text", nodes), graph.cleaned_column("is_empty", nodes)
-    is_placed = is_linked & bool(views.over_links) & (~has_text | (views.link_weight >= 0.5))
+    is_placed = graph.are_linked(nodes) & bool(views.over_links) & (~has_text | (views.link_weight >= 0.5))
     return is_empty & ~is_placed & (has_text | ~views.features.any(1))

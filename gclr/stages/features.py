@@ -91,9 +91,8 @@ class Featurise:
             own.joined[rows] = noise_rows(own.joined[rows].shape, nodes[rows.start])
         columns = {"joined": own.joined.astype(np.float16), "text_hash": own.text_hashes, **own.kinds}
         if self.graph.cleaned and "marks" in self.graph.cleaned.shards.names():
-            columns["boilerplate"] = self.graph.cleaned_column(
-                "marks", nodes
-            )  # it decides no group, but answers may follow it
+            # It decides no group, but answers may follow it.
+            columns["boilerplate"] = self.graph.cleaned_column("marks", nodes)
         self.features.write(shard, columns if tfidf is None else columns | {"words": tfidf})
         return bool(own.joined.any())
 
@@ -147,4 +146,4 @@ def features_in(table: pa.Table) -> Features:
 
 
 def feature_columns(features: Shards) -> list[str]:
-    return ["joined", "text_hash", *(name for name in _KINDS if name in features.names())]
+    return [name for name in features.names() if name in ("joined", "text_hash", *_KINDS)]

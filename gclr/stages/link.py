@@ -20,6 +20,7 @@ from gclr.stages.scan import Report, send_by_id
 # A hub is an id without a text, such as an author's. It is known by a hash, and 0 is none.
 FROM_NODES = pa.schema({"node": pa.int32(), "hub": pa.uint64(), "dst": pa.large_string(), "weight": pa.float32()})
 MEMBERS = pa.schema({"hub": pa.uint64(), "node": pa.int32(), "weight": pa.float32(), "has_row": pa.bool_()})
+HUBS_OF_NODES = pa.schema({"node": pa.int32(), "hub": pa.uint64()})
 LINK_ENDS = pa.schema({"node": pa.int32(), "other": pa.int32(), "weight": pa.float32()})  # negative if it came in
 _RING_STEPS = 4
 
@@ -95,8 +96,7 @@ class FindTargets:
         _send_links(self.by_shard, partition, self.sharding, sources[used], targets[used], weights[used])
         members = [source_hubs | target_hubs, np.where(source_hubs != 0, targets, sources), weights, is_known]
         is_member = ((source_hubs == 0) != (target_hubs == 0)) & (members[1] >= 0) & (weights > 0)
-        partitions = members[0][is_member] % np.uint64(self.by_hub.partition_count)
-        self.by_hub.write(partition, pa.table(members, MEMBERS.names).filter(is_member), partitions.astype(int))
+        send_members(self.by_hub, partition, pa.table(members, MEMBERS.names).filter(is_member))
         used_here = used & (np.minimum(sources, targets) < self.sharding.node_count)
         counts = {"known": is_known, "weighty": is_weighty, "distinct": used, "used": used_here, "members": is_member}
         return {name: each.sum() for name, each in counts.items()}
@@ -108,10 +108,14 @@ class JoinMembers:
 
     by_hub: Exchange
     by_shard: Exchange
+    by_member: Exchange
     sharding: Sharding
 
     def __call__(self, partition: int) -> Report:
         edges = self.by_hub.read(partition)
+        is_own = array(edges, "node") < self.sharding.node_count
+        rowless = edges.filter(is_own & ~array(edges, "has_row"))
+        self.by_member.write(partition, rowless, array(rowless, "node") // self.sharding.shard_nodes)
         rows = edges.group_by(["hub", "node"]).aggregate([("weight", "max")])
         hubs, nodes, weights = (array(rows, name) for name in ("hub", "node", "weight_max"))
         order = np.lexsort((mixed(hubs, nodes), hubs))  # each ring in an order of its own
@@ -126,9 +130,13 @@ class JoinMembers:
             other = first[own] + (own - first[own] + step) % size[own]
             links.append((nodes[own], nodes[other], shares[own] * np.minimum(weights[own], weights[other])))
         _send_links(self.by_shard, f"hubs-{partition}", self.sharding, *map(np.concatenate, zip(*links, strict=True)))
-        joins = np.isin(array(edges, "hub"), distinct[sizes > 1])
+        joins = np.isin(array(edges, "hub"), distinct[sizes > 1]) & is_own
         made = sum(len(each[0]) for each in links)
         return {"joining": joins.sum(), "without_row": (joins & ~array(edges, "has_row")).sum(), "made": made}
+
+
+def send_members(by_hub: Exchange, name: object, members: pa.Table) -> None:
+    by_hub.write(name, members, (array(members, "hub") % np.uint64(by_hub.partition_count)).astype(int))
 
 
 def _send_links(
@@ -144,6 +152,7 @@ class WriteLinks:
     """Repeats add up, but the two directions do not: many tables list each link once from each end."""
 
     by_shard: Exchange
+    by_member: Exchange
     links: Shards
     outsiders: int
     heaviest: float | None  # None to give every link the same weight
@@ -160,7 +169,10 @@ class WriteLinks:
         links.sort_indices()
         if self.heaviest is None:
             links.data[:] = 1
-        self.links.write(shard, {"neighbours": links})
+        members = self.by_member.read(shard).sort_by([("node", "ascending"), ("hub", "ascending")])
+        starts = np.append(np.searchsorted(array(members, "node"), nodes), len(members))
+        hubs = pa.LargeListArray.from_arrays(starts, array(members, "hub"))
+        self.links.write(shard, {"neighbours": links, "hubs": hubs})
         digest = mixed(nodes.repeat(np.diff(links.indptr)) << 32 | links.indices, links.data.view(np.uint32)).sum()
         ends_of_pairs = links.nnz + (links.indices >= count).sum()
         return {

@@ -20,6 +20,7 @@ from gclr.io.shards import Sharding, Shards, in_order
 from gclr.settings.method import METHOD
 from gclr.stages.empty import are_empty
 from gclr.stages.executor import Needs
+from gclr.stages.link import MEMBERS, send_members
 from gclr.stages.runner import Stages
 from gclr.stages.scan import send_by_id
 from gclr.stages.smooth import diffuse_shards, to_anchors, write_walk
@@ -48,6 +49,16 @@ class OldNodes:
 
     def index(self, stages: Stages, by_id: Exchange, first: int) -> None:
         stages.run("index the run's ids", partial(self._index, by_id, first), self.sharding, self.needs)
+
+    def share_ends(self, stages: Stages, by_hub: Exchange, first: int) -> None:
+        if "hubs" in self.trace.schema.names:
+            stages.run("find the run's hubs", partial(self._share_ends, by_hub, first), self.sharding, self.needs)
+
+    def _share_ends(self, by_hub: Exchange, first: int, shard: int) -> None:
+        lists = self.trace.take(nodes := self.sharding.nodes(shard), "hubs")["hubs"]
+        members = first + nodes.repeat(pc.list_value_length(lists).to_numpy())
+        columns = [pc.list_flatten(lists), members, np.ones(len(members)), np.full(len(members), False)]
+        send_members(by_hub, f"old-{shard}", pa.table(columns, MEMBERS.names))
 
     def _index(self, by_id: Exchange, first: int, shard: int) -> None:
         nodes = self.sharding.nodes(shard)

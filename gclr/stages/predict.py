@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from gclr.asking.selection import Predict
@@ -66,8 +65,7 @@ class Twins:
 
 def twin_keys(graph: Graph, uses_links: bool, nodes: np.ndarray) -> pa.Table:
     """0 for a node that its links set apart."""
-    is_alone = pc.list_value_length(graph.links.take(nodes, "neighbours")["neighbours"]).to_numpy() == 0
-    return pa.table({"key": graph.cleaned_column("key", nodes) * (is_alone | (not uses_links))})
+    return pa.table({"key": graph.cleaned_column("key", nodes) * ~(graph.are_linked(nodes) & uses_links)})
 
 
 def with_neighbours(stages: Stages, views: ShardedViews, alone: Predict, class_count: int, share: float) -> Predict:

@@ -21,6 +21,7 @@ from gclr.io.shards import Sharding, Shards
 from gclr.settings import BLOCK_NODES, NO_COLUMN
 from gclr.stages.link import (
     FROM_NODES,
+    HUBS_OF_NODES,
     LINK_ENDS,
     MEMBERS,
     FindSources,
@@ -46,6 +47,7 @@ class Outsiders:
     key: str  # tells them from any others
     # Takes the stages, the index of ids to add them to, and the number of the first.
     index: Callable[[Stages, Exchange, int], object]
+    share_ends: Callable[[Stages, Exchange, int], object]  # likewise, adds them to the members of their hubs
 
 
 def likely_size(tables: GraphTables) -> int:
@@ -104,7 +106,7 @@ def read_graph(
     if any(report["has_links"] for report in of_nodes):
         stages.run("split lists of links", SplitLists(by_id, lists.filled(), by_source), range(tasks))
     is_weighted = tables.chosen.weight_column != NO_COLUMN
-    counts, linked, known = _link(stages, by_id, by_source.filled(), links, other_count, is_weighted)
+    counts, linked, known = _link(stages, by_id, by_source.filled(), links, outsiders, is_weighted)
     stages.drop(lists)
     if counts.unknown_id and not known:
         edge = next(edge for report in (*of_edges, *of_nodes) for edge in report["first_edges"])
@@ -127,13 +129,14 @@ def names_and_places(meant: dict[str, str | None]) -> tuple[list[str], dict[str,
 
 
 def _link(
-    stages: Stages, by_id: Exchange, by_source: Exchange, links: Shards, outsiders: int, is_weighted: bool
+    stages: Stages, by_id: Exchange, by_source: Exchange, links: Shards, outsiders: Outsiders | None, is_weighted: bool
 ) -> tuple[EdgeCounts, list[Report], int]:
     """Also returns the reports of the shards, and how many edges were of any use."""
     partitions, sharding = range(by_id.partition_count), links.sharding
     by_target = stages.exchange("by-target", len(partitions), FROM_NODES)
     by_shard = stages.exchange("by-shard", len(sharding), LINK_ENDS)
     by_hub = stages.exchange("by-hub", len(partitions), MEMBERS)
+    by_member = stages.exchange("by-member", len(sharding), HUBS_OF_NODES)
     sources = stages.run("find sources", FindSources(by_id, by_source, by_target, sharding.node_count), partitions)
     if repeated := _total(sources, "repeated_ids"):
         example = min(report["such_as"] for report in sources if report["repeated_ids"])
@@ -143,11 +146,15 @@ def _link(
     stages.drop(by_target)
     joined: list[Report] = []
     if _total(targets, "members"):
-        joined = stages.run("link through shared ends", JoinMembers(by_hub.filled(), by_shard, sharding), partitions)
+        if outsiders:
+            outsiders.share_ends(stages, by_hub, sharding.node_count)
+        join = JoinMembers(by_hub.filled(), by_shard, by_member, sharding)
+        joined = stages.run("link through shared ends", join, partitions)
     stages.drop(by_hub)
     heaviest = max(report["heaviest"] for report in sources) if is_weighted else None
-    linked = stages.run("merge links", WriteLinks(by_shard.filled(), links, outsiders, heaviest), sharding)
-    stages.drop(by_shard)
+    write = WriteLinks(by_shard.filled(), by_member.filled(), links, outsiders.count if outsiders else 0, heaviest)
+    linked = stages.run("merge links", write, sharding)
+    stages.drop(by_shard, by_member)
     known, weighty, distinct, used = (_total(targets, name) for name in ("known", "weighty", "distinct", "used"))
     kept = _total(linked, "ends_of_pairs") // 2
     unknown = _total(sources, "edges") - known - _total(joined, "without_row")

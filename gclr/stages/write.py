@@ -21,7 +21,7 @@ from gclr.settings.locations import Location
 from gclr.stages.executor import Needs
 from gclr.stages.runner import Stages
 from gclr.stages.views import ViewShards
-from gclr.views.excerpts import abridged
+from gclr.views.keywords import keyword_source
 
 
 @dataclass(frozen=True)
@@ -77,16 +77,14 @@ class WriteNodeFiles:
         places = places_in(array(notes, "node"), nodes)
         notes = notes.take(pa.array(places, mask=places < 0))
         opening = pc.utf8_slice_codeunits(own["text"], 0, OPENING_CHARACTERS).cast(pa.string())
-        read = pa.array(
-            (abridged(text, OPENING_CHARACTERS)[:OPENING_CHARACTERS] for text in graph.stream(nodes)), pa.string()
-        )
+        read = pa.array((keyword_source(text, OPENING_CHARACTERS) for text in graph.stream(nodes)), pa.string())
         return pa.table(
             {
                 "id": own["id"].cast(pa.string()),
                 "row": own["row"],
                 "text": opening,
                 "read": pc.if_else(pc.equal(read, opening), None, read),
-                "neighbours": graph.links.read(shard, "neighbours")["neighbours"],
+                **{name: graph.links.read(shard, name)[name] for name in ("neighbours", "hubs")},
                 **{name: table[name] for name in ("candidates", "probabilities")},
                 **{name: (notes if name in wanted else table)[name] for name in self.layout.traced},
             }

@@ -30,7 +30,7 @@ _PASSES = 4
 
 @dataclass(frozen=True)
 class Boilerplate:
-    passages: list[str]  # in lower case, with 0 for any number
+    passages: list[str]  # in lower case, with 0 for any number; the commonest first
 
     @classmethod
     def fit(cls, texts: Iterable[str]) -> "Boilerplate":
@@ -41,7 +41,7 @@ class Boilerplate:
         if not recurring:
             return cls([])
         is_boilerplate = _Sample.of(documents, recurring := sorted(recurring)).boilerplate()
-        return cls([recurring[at] for at in np.flatnonzero(is_boilerplate)])
+        return cls(sorted((recurring[at] for at in np.flatnonzero(is_boilerplate)), key=lambda each: -counts[each]))
 
     def strip(self, text: str) -> tuple[str, np.ndarray]:
         """The rest of a text, unless there is none; and a vector by which texts with the same passages are alike."""

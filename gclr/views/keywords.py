@@ -48,8 +48,8 @@ def distinctive_keywords(texts_by_cluster: Sequence[Sequence[str]], count: int =
     return keywords
 
 
-def keyword_source(text: str) -> str:
-    return abridged(text, KEYWORD_CHARACTERS)[:KEYWORD_CHARACTERS]
+def keyword_source(text: str, characters: int = KEYWORD_CHARACTERS) -> str:
+    return abridged(text, characters)[:characters]
 
 
 def content_words(text: str) -> list[str]:

@@ -36,6 +36,13 @@ def unit_rows(matrix: np.ndarray) -> np.ndarray:
     return (matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-6)).astype(np.float32, copy=False)
 
 
+def group_means(points: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """Zero for an empty group."""
+    sums = np.zeros((count, points.shape[1]), np.float32)
+    np.add.at(sums, groups, points)
+    return sums / np.bincount(groups, minlength=count).clip(1)[:, None].astype(np.float32)
+
+
 def principal_axes(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows' mean, and their `count` strongest directions as columns."""
     centre = matrix.mean(0, dtype=np.float64).astype(np.float32)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from gclr.codebook import Codebook
 from gclr.llm.model import LanguageModel, decoded_as, one_sentence
 from gclr.llm.prompt import Document, Prompt, Templates
 from gclr.llm.sentences import whole_sentences
-from gclr.methods.discovery.drafts import Draft, distinct, drafts_of, in_groups, likeness, resized
+from gclr.methods.discovery.drafts import Draft, all_of, distinct, drafts_of, in_groups, likeness, resized
 from gclr.methods.discovery.trial import Trial
 from gclr.settings import StrictModel
 
@@ -107,7 +107,7 @@ class Author:
         values = {"classes": classes, "rivals": pairs, "misfits": misfits, "count": count}
         most = min(room // TOKENS_PER_CLASS, len(old) + len(misfits))
         (changed,) = self._write(self._prompts("revise", [values]), [[each.members for each in old]], most)
-        replaced = frozenset[int]().union(*(each.members for each in changed))
+        replaced = all_of(each.members for each in changed)
         revised = distinct([*changed, *(each for each in old if not each.members & replaced)])
         return sorted(revised, key=lambda each: min(each.members, default=len(old)))
 
@@ -173,9 +173,9 @@ class Author:
 
 
 def _draft(written: _Class, sources: Sequence[frozenset[int]]) -> Draft:
-    members = frozenset[int]().union(*(sources[number - 1] for number in written.members if 0 < number <= len(sources)))
-    draft = Draft(" ".join(written.name.split()).strip(" ."), "", members)
-    return replace(draft, description=whole_sentences(written.description, SENTENCE_CHARACTERS))
+    members = all_of(sources[number - 1] for number in written.members if 0 < number <= len(sources))
+    name = " ".join(written.name.split()).strip(" .")
+    return Draft(name, whole_sentences(written.description, SENTENCE_CHARACTERS), members)
 
 
 def _shown(draft: Draft) -> dict[str, Any]:

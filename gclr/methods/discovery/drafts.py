@@ -18,6 +18,10 @@ class Draft:
     members: frozenset[int] = frozenset()  # whatever it was made from: documents, or other classes
 
 
+def all_of(members: Iterable[frozenset[int]]) -> frozenset[int]:
+    return frozenset[int]().union(*members)
+
+
 def codebook_of(drafts: Iterable[Draft]) -> Codebook:
     return Codebook(classes=tuple(Concept(name=each.name, description=each.description) for each in drafts))
 

@@ -75,7 +75,7 @@ class ClusterCounts:
 
     @property
     def fine(self) -> int:
-        return max(2 * self.broad, self.single, self._fewest("compression", METHOD.nearly_best_modularity))
+        return max(2 * self.broad, self.single, self._fewest("compression", METHOD.fine_compression))
 
     def runners_up(self, k: int) -> list[Candidate]:
         return sorted((each for each in self.candidates if each.k != k), key=lambda each: abs(np.log(each.k / k)))[

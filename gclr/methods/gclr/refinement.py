@@ -19,7 +19,7 @@ from gclr.methods.gclr.ensemble import Member, plan_members, tuning_trust
 from gclr.methods.gclr.start import KEPT_CLUSTERS, Lesson, Start, Weights
 from gclr.methods.gclr.table_labels import clusters_meant
 from gclr.settings import ClusterSettings
-from gclr.views.linalg import row_sample
+from gclr.views.linalg import group_means, row_sample
 from gclr.views.views import GraphViews, Views, ViewSource
 
 _TAUGHT_NODES = 50_000
@@ -113,10 +113,7 @@ class Refinement:
     def _centres(self) -> np.ndarray:
         if isinstance(self.start, DiffusionStart):
             return self.start.weights["centres"]
-        points, clusters = self.sample.coarse(self.k), self.of_core(self.by_start).best
-        sums = np.zeros((self.k, points.shape[1]), np.float32)
-        np.add.at(sums, clusters, points)
-        return sums / np.bincount(clusters, minlength=self.k).clip(1)[:, None].astype(np.float32)
+        return group_means(self.sample.coarse(self.k), self.of_core(self.by_start).best, self.k)
 
 
 def _by_head(start: DiffusionStart, members: Sequence[Weights], _nodes: np.ndarray, views: Views) -> Beliefs:
