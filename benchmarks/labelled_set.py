@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import normalize
 
 from benchmarks.harness import answers, workbench
 from gclr.asking.classes import classes_named
+from gclr.codebook import spoken
 from gclr.commands import cluster, label
 from gclr.evidence.table import GIVEN, Evidence
 from gclr.pipeline.base_run import Finished
@@ -17,7 +20,7 @@ from gclr.pipeline.cluster_run import ClusterRun
 from gclr.pipeline.label_run import LabelRun
 from gclr.pipeline.starts import Starts
 from gclr.pipeline.workbench import Workbench
-from gclr.settings import ClusterSettings, LabelSettings
+from gclr.settings import ClusterSettings, LabelSettings, RunSettings
 
 _RECORDED = "-answers.csv"
 
@@ -40,10 +43,22 @@ class LabelledSet:
         }
         self.best_answers = self.weaker_answers.pop("strong", self.truth)
 
+    @cached_property
+    def embeddings(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of the documents and of the class names, from the encoder that gclr chooses."""
+        viewing, texts = self.bench.viewing, [*self.bench.graph.texts(self.nodes), *map(spoken, self.names)]
+        spec = viewing.encoder_spec(RunSettings())
+        assert spec is not None
+        vectors = normalize(viewing.vectors(spec, texts))
+        return vectors[: len(self.truth)], vectors[len(self.truth) :]
+
     def label(
         self, seed: int, said: np.ndarray | None = None, given: np.ndarray | None = None, **chosen: Any
     ) -> pd.DataFrame:
-        """The assignments. `said` is an answer for each node, and the nodes in `given` show their true labels."""
+        """The assignments, with the `agreement` in their `attrs`.
+
+        `said` is an answer for each node, and the nodes in `given` show their true labels.
+        """
         defaults = {"codebook": self.names.tolist(), "hide_labels": True} | self._source(seed, said)
         run = LabelRun(self.bench, LabelSettings(**defaults | chosen))
         if given is not None:
@@ -61,6 +76,7 @@ class LabelledSet:
 
     def _assignments(self, finished: Finished) -> pd.DataFrame:
         table = finished.layout.assignments(self.bench.graph, finished.labels.predictions, self.nodes).to_pandas()
+        table.attrs["agreement"] = finished.summary.agreement
         finished.labels.stages.drop(finished.labels.predictions)
         return table
 

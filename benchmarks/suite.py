@@ -1,6 +1,5 @@
 """The defaults of `cluster` and `label` on many labelled sets, beside plain scikit-learn on the same embeddings."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,14 +8,11 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, normalized_mutual_info_score
-from sklearn.preprocessing import normalize
 
 from benchmarks.harness import parser, print_header, print_row
 from benchmarks.labelled_set import LabelledSet, open_set
 from benchmarks.simulated import SIMULATORS
-from gclr.codebook import spoken
 from gclr.methods.gclr.metrics import contingency, label_scores
-from gclr.settings import RunSettings
 
 Scores = Iterator[tuple[str, float]]  # a row's title, and a fraction
 _BUDGET = 0.1
@@ -25,7 +21,7 @@ _CALIBRATION_BINS = 10
 
 
 def unaided(data: LabelledSet, seed: int) -> Scores:
-    documents, names = _embeddings(data)
+    documents, names = data.embeddings
     plain = KMeans(len(data.names), n_init=3, random_state=seed).fit_predict(documents)
     yield "No answers, NMI: plain k-means", normalized_mutual_info_score(data.truth, plain)
     yield (
@@ -37,7 +33,7 @@ def unaided(data: LabelledSet, seed: int) -> Scores:
 
 
 def tenth(data: LabelledSet, seed: int) -> Scores:
-    documents, said = _embeddings(data)[0], data.best_answers
+    documents, said = data.embeddings[0], data.best_answers
     asked = np.random.default_rng(seed).permutation(len(said))[: int(_BUDGET * len(said))]
     plain = LogisticRegression(C=10, max_iter=500).fit(documents[asked], said[asked]).predict(documents)
     plain[asked] = said[asked]
@@ -46,6 +42,7 @@ def tenth(data: LabelledSet, seed: int) -> Scores:
     right = (table.label == data.truth).to_numpy()
     yield "10% asked: `label`", right.mean()
     yield "10% asked: its calibration error", calibration_error(table.confidence.to_numpy(), right)
+    yield "10% asked: error of its `agreement`", table.attrs["agreement"].estimate - np.mean(table.label == said)
     clusters = data.cluster(seed, said, budget="10%").cluster.to_numpy()
     yield "10% asked: `cluster`", label_scores(contingency(data.truth, clusters))["accuracy"]
 
@@ -61,7 +58,7 @@ def more(data: LabelledSet, seed: int) -> Scores:
 
 def poor(data: LabelledSet, seed: int) -> Scores:
     classes, random = np.searchsorted(data.names, data.truth), np.random.default_rng([seed, 1])
-    documents = _embeddings(data)[0]
+    documents = data.embeddings[0]
     slipping, guessed = (data.names[SIMULATORS[kind](classes, documents, random)] for kind in ("70% right", "random"))
     yield "Simulated, 70% right: `label`", np.mean(data.label(seed, slipping, budget="10%").label == data.truth)
     weak = data.names[SIMULATORS["weak"](classes, documents, random)]
@@ -95,16 +92,6 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
     """Expected calibration error, in bins of equal width."""
     bins = np.minimum(confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
     return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
-
-
-@functools.lru_cache(maxsize=1)
-def _embeddings(data: LabelledSet) -> tuple[np.ndarray, np.ndarray]:
-    """Of the documents and of the class names, from the encoder that gclr chooses."""
-    count, viewing = len(data.truth), data.bench.viewing
-    spec, texts = viewing.encoder_spec(RunSettings()), [*data.bench.graph.texts(data.nodes), *map(spoken, data.names)]
-    assert spec is not None
-    vectors = normalize(viewing.vectors(spec, texts))
-    return vectors[:count], vectors[count:]
 
 
 def main() -> None:

@@ -9,12 +9,15 @@ if TYPE_CHECKING:
     from gclr.commands.assign import assign
     from gclr.commands.class_edits import merge, rename, split
     from gclr.commands.cluster import cluster
+    from gclr.commands.correct import correct
     from gclr.commands.dry_run import dry_run
     from gclr.commands.explain import explain
+    from gclr.commands.export import export
     from gclr.commands.label import label
     from gclr.commands.learn import learn
-    from gclr.commands.review import correct, review
+    from gclr.commands.review import review
     from gclr.commands.sweep import sweep
+    from gclr.commands.update import update
 
 __all__ = [
     "AnswersNeeded",
@@ -25,6 +28,7 @@ __all__ = [
     "correct",
     "dry_run",
     "explain",
+    "export",
     "label",
     "learn",
     "merge",
@@ -32,8 +36,9 @@ __all__ = [
     "review",
     "split",
     "sweep",
+    "update",
 ]
-_SHARED_MODULES = {"merge": "class_edits", "rename": "class_edits", "split": "class_edits", "correct": "review"}
+_SHARED_MODULES = {"merge": "class_edits", "rename": "class_edits", "split": "class_edits"}
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,6 @@
 """A name and a description for each class: the part of a result that people read and edit."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -10,11 +11,19 @@ from gclr.errors import GclrError
 from gclr.settings import StrictModel, read_yaml
 from gclr.settings.locations import Location
 
+_CATCH_ALL = re.compile(
+    r"(all )?others?( topics?)?|none( of (these|the above))?|misc(ellaneous)?\.?|off.?topic|out.of.scope|unrelated"
+    r"|(something|everything|anything) else|unknown|uncategori[sz]ed|sonstiges?|andere|autres?|otros?|outros?|altro"
+    r"|другое|прочее|其他|其它|その他|기타"
+)
+_FITS_NOWHERE = "For a document that fits none of the other classes."
+
 
 class Concept(StrictModel):
     name: str = pydantic.Field(min_length=1)
     description: str = ""
     parent: str | None = pydantic.Field(None, exclude_if=lambda parent: parent is None)  # a broader group's name
+    other: bool = pydantic.Field(False, exclude_if=lambda other: not other)  # whether it is for what fits nowhere
 
 
 class Codebook(StrictModel):
@@ -45,12 +54,32 @@ class Codebook(StrictModel):
                 found[name] = above
         return found
 
+    @property
+    def other(self) -> int | None:
+        """The place of the catch-all class: the one that is marked so, or else is called "Other" or the like."""
+        marked = [at for at, each in enumerate(self.classes) if each.other]
+        return next(iter(marked or [at for at, name in enumerate(self.names) if is_catch_all(name)]), None)
+
+    def with_other(self, name: str) -> "Codebook":
+        """The class of this name is the catch-all. It is added if need be."""
+        classes = [each.model_copy(update={"other": spoken(each.name) == spoken(name)}) for each in self.classes]
+        added = [] if any(each.other for each in classes) else [catch_all(name)]
+        return Codebook(classes=(*classes, *added))
+
     def under(self, parents: Sequence[str | None]) -> "Codebook":
         pairs = zip(self.classes, parents, strict=True)
         return Codebook(classes=tuple(each.model_copy(update={"parent": parent}) for each, parent in pairs))
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False, allow_unicode=True, width=110)
+
+
+def catch_all(name: str) -> Concept:
+    return Concept(name=name, description=_FITS_NOWHERE, other=True)
+
+
+def is_catch_all(name: str) -> bool:
+    return bool(_CATCH_ALL.fullmatch(spoken(name)))
 
 
 def spoken(name: str) -> str:

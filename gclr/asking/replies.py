@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 from scipy.special import softmax
 
 from gclr.asking.questions import PART
-from gclr.evidence.table import Evidence
+from gclr.evidence.table import NO_ANSWER, Evidence
+from gclr.io.arrays import widened
 from gclr.io.storage import for_each, reading
 from gclr.settings.locations import Location
 from gclr.views.linalg import row_blocks
@@ -69,6 +70,16 @@ def calibrated(asked: Evidence, replies: pa.Table, liking: np.ndarray) -> Eviden
         labels[places[rows]] = offered[np.arange(len(offered)), probabilities.argmax(1)]
         confidence[places[rows]] = probabilities.max(1)
     return replace(asked, labels=labels, confidence=confidence)
+
+
+def listed(asked: Evidence, replies: pa.Table) -> Evidence:
+    """The `asked` rows with the labels of the replies, whose scores rank those that were named, and are else 0."""
+    offered, scores = matrix_of(replies, "offered"), matrix_of(replies, "scores")
+    order = np.argsort(-scores, axis=1, kind="stable")[:, : max(2, (scores > 0).sum(1).max(initial=0))]
+    named = np.take_along_axis(np.where(scores > 0, offered, NO_ANSWER), order, axis=1)
+    sets = widened(asked.sets, named.shape[1])
+    sets[pc.index_in(replies["node"], pa.array(asked.nodes, pa.int64())).to_numpy()] = widened(named, sets.shape[1])
+    return replace(asked, labels=sets[:, 0].astype(int), further=sets[:, 1:])
 
 
 def matrix_of(replies: pa.Table, name: str, width: int = -1) -> np.ndarray:

@@ -1,7 +1,8 @@
 """How a budget is spent: first on nodes that cover the graph, then, round by round, on doubtful ones of many kinds."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from gclr.io.caches import Cache, content_key
 from gclr.settings import AskingSettings
 from gclr.settings.method import METHOD
 
-_SMALLEST_ROUND, _FEWEST_COVERING = 5, 20
+_SMALLEST_ROUND, _FEWEST_COVERING, _MOST_COVERING = 5, 20, 1000
+_BATCH_GROWTH = 3
 _TRIAL = 40  # nodes, on which a doubted model shows what it can do
 
 
@@ -51,6 +53,7 @@ class Rounds:
     memory: Cache | None = None  # of the picks: a repeat that gets further answers must not spend the budget anew
     sample: int = 0  # of discovery: the size of a first round that covers the graph, whatever the `query`
     most: int | None = None  # rounds, if the settings' round trips are not all left
+    is_covered: bool = False  # by earlier evidence, so that even the first round is for doubtful nodes
     done: int = 0
     stopped_early: bool = False
     _sizes: list[int] = field(init=False)
@@ -68,15 +71,30 @@ class Rounds:
     def left(self) -> int:
         return 0 if self.stopped_early else len(self._sizes) - self.done
 
-    def pick(self, fitted: Fitted, predict: Predict, among_all: Callable[[Picker, int], np.ndarray]) -> np.ndarray:
+    def size_for_target(self, spent: int) -> int:
+        """A large graph is learned from a tiny share, so its rounds grow from few. Batch files make each one slow."""
+        first = min(METHOD.first_round_share * self.candidate_count, _MOST_COVERING)
+        later = min(METHOD.later_round_share * self.candidate_count, spent / 2)
+        size = max(later, _SMALLEST_ROUND) if spent else max(first, self.class_count, _FEWEST_COVERING)
+        return math.ceil(size * (_BATCH_GROWTH if self.settings.batch else 1))
+
+    def pick(
+        self,
+        fitted: Fitted,
+        predict: Predict,
+        among_all: Callable[[Picker, int], np.ndarray],
+        size: int | None = None,
+    ) -> np.ndarray:
         """The next round's nodes, sorted. `among_all` has the picker pick that many of the graph's unasked nodes."""
         key, query = content_key(self.done, self.sample), self.settings.query
         if self.memory is not None and (remembered := self.memory.get([key])):
             return np.frombuffer(remembered[key], "<i8").astype(int)
-        covers = query == "adaptive" or (self.sample and query != "random")
+        covers = (query == "adaptive" and not self.is_covered) or (self.sample and query != "random")
         strategy = "cover" if covers and self.done < self._covering_rounds else query
         picker = Picker.of(strategy, self.settings.seed + self.done, fitted, predict)
-        nodes = among_all(picker, self._sizes[self.done])
+        if size is not None:  # towards a target, where an answer's own correction counts too
+            picker = replace(picker, doubtful_per_pick=METHOD.doubtful_per_pick_for_target)
+        nodes = among_all(picker, size or self._sizes[self.done])
         if self.memory is not None:
             self.memory.put({key: nodes.astype("<i8").tobytes()})
         return nodes

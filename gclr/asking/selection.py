@@ -37,14 +37,18 @@ class Picker:
     class_count: int
     rare_classes: np.ndarray  # that hardly any answer names, the rarest first
     is_trusted: bool
+    is_multi_label: bool
+    doubtful_per_pick: int = METHOD.doubtful_per_pick
 
     @classmethod
     def of(cls, strategy: str, seed: int, fitted: Fitted, predict: Predict) -> "Picker":
         model = fitted.model
-        counts = np.bincount(fitted.settled.labels, minlength=model.class_count)
+        named = fitted.settled.then(fitted.evidence.taught()).sets
+        counts = np.bincount(named[named >= 0], minlength=model.class_count)
         order = np.lexsort((np.random.default_rng(len(fitted.evidence)).random(len(counts)), counts))
         rare = order[counts[order] < _FEW_ANSWERS]
-        return cls(strategy, seed, predict, model.prior, model.class_count, rare, fitted.trust.weight >= 0.5)
+        facts = (fitted.trust.weight >= 0.5, fitted.evidence.is_multi_label)
+        return cls(strategy, seed, predict, model.prior, model.class_count, rare, *facts)
 
     def pool_size(self, count: int) -> float:
         """The candidates that are worth a look, to pick that many."""
@@ -67,9 +71,11 @@ class Picker:
     def _doubtful_and_varied(self, views: Views, beliefs: Beliefs, count: int) -> np.ndarray:
         rare = self._of_rare_classes(views, beliefs, int(np.ceil(_RARE_SHARE * count)))
         margins = beliefs.probabilities[:, 0] - beliefs.probabilities[:, 1]
+        if self.is_multi_label:  # two likely classes are no rivals there
+            margins = beliefs.decided(True)[1]
         margins[rare] = np.inf
         # Answers are least right on doubtful nodes, so a source that has little say goes on covering the graph.
-        pool = METHOD.doubtful_per_pick * count if self.is_trusted else len(views)
+        pool = self.doubtful_per_pick * count if self.is_trusted else len(views)
         doubtful = np.argsort(margins, kind="stable")[: min(pool, len(views) - len(rare))]
         return np.union1d(rare, doubtful[covering(self._points(views.take(doubtful)), count - len(rare), self.seed)])
 

@@ -77,22 +77,47 @@ def split(run: Run, name: ClassName, into: Annotated[int, Option(help="The numbe
 @app.command(rich_help_panel=_PANEL)
 def review(
     run: Run,
-    out: Annotated[str, Option(metavar="FILE", help="The CSV file to write.")] = "review.csv",
-    count: Annotated[int, Option(help="How many nodes.")] = 50,
+    out: Annotated[str, Option(metavar="FILE", help="The .csv or .xlsx file to write.")] = "review.csv",
+    count: Annotated[int, Option(help="How many documents.")] = 50,
+    audit: Annotated[bool, Option("--audit", help="Draw a random sample, to measure the accuracy with.")] = False,
+    seed: Annotated[int, Option(help="Decides the sample.")] = 0,
     overwrite: ReplaceFile = False,
 ) -> None:
-    """Export the most doubtful nodes, for a person to answer."""
-    rows = gclr.review(run, count=count, out=out, overwrite=overwrite)
-    terminal.say(f"Wrote {len(rows):,} nodes to {out}. Fill in its label column, then: gclr correct {run} {out}")
+    """Write a sheet for a person to label: the documents that will teach most, or an audit."""
+    chosen: dict[str, Any] = {"count": count, "audit": audit, "seed": seed, "out": out, "overwrite": overwrite}
+    rows = gclr.review(run, progress=terminal.TerminalProgress(), **chosen)
+    terminal.say(f"Wrote {len(rows):,} documents to {out}. Fill in its label column, then: gclr correct {run} {out}")
 
 
 @app.command(rich_help_panel=_PANEL)
 @takes({"encoding": FILES["encoding"]})
 def correct(
-    run: Run, answers: Annotated[str, Argument(help="The file of `review`, or any table (id, label).")], **options: Any
+    run: Run,
+    answers: Annotated[str, Argument(help="The file of `review`, or any table (id, label).")],
+    only_these: Annotated[bool, Option("--only-these", help="Change no other label.")] = False,
+    new_classes: Annotated[bool, Option("--new-classes", help="Make a class of a label that is none yet.")] = False,
+    **options: Any,
 ) -> None:
-    """Take a person's answers as certain."""
-    _show(gclr.correct(run, answers, progress=terminal.TerminalProgress(), **options))
+    """Take a person's labels as certain, and learn from them; of an audit, report the accuracy."""
+    options |= {"only_these": only_these, "new_classes": new_classes, "progress": terminal.TerminalProgress()}
+    _show(gclr.correct(run, answers, **options))
+
+
+@app.command(rich_help_panel=_PANEL)
+@takes({name: FILES[name] for name in ("nodes", "id_column", "text_columns", "encoding")})
+def export(
+    run: Run,
+    graph: GraphSource = None,
+    out: Annotated[str, Option(metavar="FILE", help="A .csv, .xlsx or .parquet file to write.")] = "labelled.csv",
+    overwrite: ReplaceFile = False,
+    **options: Any,
+) -> None:
+    """Write your own table, with the labels beside its columns."""
+    chosen = keywords(graph, options)
+    if chosen["graph"] is None:
+        raise GclrError("Name your table: gclr export RUN GRAPH --out FILE.")
+    gclr.export(run, out=out, overwrite=overwrite, **chosen)
+    terminal.say(f"Your table, with its labels, is in {out}.")
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -100,7 +125,7 @@ def correct(
 def assign(
     run: Run,
     graph: GraphSource = None,
-    out: Annotated[str, Option(metavar="FILE", help="A .parquet or .csv file to write.")] = "assigned.parquet",
+    out: Annotated[str, Option(metavar="FILE", help="A .parquet, .csv or .xlsx file to write.")] = "assigned.parquet",
     overwrite: ReplaceFile = False,
     **options: Any,
 ) -> None:
@@ -117,4 +142,6 @@ def assign(
 
 def _show(result: Any) -> None:
     terminal.say(f"{result.summary['corrections'][-1]} The files in {result.folder} are up to date.")
-    terminal.print_sizes({each["name"]: each["size"] for each in result.summary["classes"]})
+    from gclr.run.summary import Summary
+
+    terminal.print_correction(Summary.model_validate(result.summary))

@@ -21,6 +21,10 @@ Method = Annotated[
     Text, Option(help="discovery (the default), diffusion, dmon, mincut, diffpool, dinknet or package.module:Class.")
 ]
 AnswersFile = Annotated[Text, Option(metavar="FILE", help="A table (id, label) to ask in place of the LLM.")]
+Target = Annotated[
+    float | None,
+    Option(help="Ask until this share of the labels, such as 0.95, is proven to equal the model's answers."),
+]
 DryRun = Annotated[bool, Option("--dry-run", help="Print the calls, tokens and memory to expect, and stop.")]
 Endpoint = Annotated[
     Text, Option(metavar="URL", help="Send the prompts to this OpenAI-compatible server; needs --model.")
@@ -51,13 +55,18 @@ MACHINES = {
     "cache": Annotated[Text, Option(metavar="DIR", help="For features and answers.", show_default="~/.cache/gclr")],
 }
 RUNNING = {
-    "budget": Annotated[Text, Option(help="The most nodes to ask about: 200, or 5%.", show_default="10%")],
+    "budget": Annotated[
+        Text, Option(help="The most nodes to ask about: 200, or 5%.", show_default="10%; all with --target")
+    ],
     "about": Annotated[Text, Option(help="A sentence on what the documents are and what to group them by.")],
     "language": Annotated[Text, Option(help="Of the names and descriptions that the model writes, such as German.")],
     "model": Annotated[Text, Option(metavar="NAME|PATH|none", help="The LLM.", show_default="by hardware")],
     "endpoint": Endpoint,
     "batch": Batch,
     "encoder": Annotated[Text, Option(metavar="NAME|tfidf", help="The text encoder.", show_default="by language")],
+    "by": Annotated[Text, Option(metavar="COLUMN", help="Chart the classes over it.", show_default="date or time")],
+    "input_price": Annotated[float | None, Option(help="For --dry-run: the price of a million tokens read.")],
+    "output_price": Annotated[float | None, Option(help="And of a million tokens written.")],
     "seed": Annotated[int | None, Option(help="Decides every random choice.", show_default="0")],
     "config": Annotated[Text, Option(metavar="FILE", help="A YAML file of settings. Options win over it.")],
     "set": Annotated[

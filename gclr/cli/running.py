@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 import gclr
-from gclr.cli.options import RUNNING, AnswersFile, DryRun, GraphSource, K, Method, Text, keywords, takes
+from gclr.cli.options import RUNNING, AnswersFile, DryRun, GraphSource, K, Method, Run, Target, Text, keywords, takes
 from gclr.errors import GclrError
 from gclr.report import terminal
 from gclr.settings.locations import absolute, locate
@@ -61,6 +61,9 @@ def label(
     graph: GraphSource = None,
     codebook: Annotated[Text, Option(metavar="FILE", help="The classes to choose from. Required.")] = None,
     answers: AnswersFile = None,
+    target: Target = None,
+    other: Annotated[Text, Option(metavar="NAME", help="Add a class for what fits nowhere.")] = None,
+    multi_label: Annotated[bool | None, Option("--multi-label", help="Let a node have several labels.")] = None,
     min_confidence: Annotated[float | None, Option(help="Leave nodes below this confidence unlabelled.")] = None,
     hide_labels: Annotated[bool | None, Option("--hide-labels", help="Use the label column only to score.")] = None,
     dry_run: DryRun = False,
@@ -68,7 +71,20 @@ def label(
 ) -> None:
     """Give every node a class of a codebook, and a confidence."""
     own = {"codebook": codebook, "answers": answers, "min_confidence": min_confidence, "hide_labels": hide_labels}
-    _run("label", keywords(graph, options, **own), dry_run, terminal.print_labels)
+    chosen = keywords(graph, options, target=target, other=other, multi_label=multi_label, **own)
+    _run("label", chosen, dry_run, terminal.print_labels)
+
+
+@app.command()
+@takes({name: kind for name, kind in RUNNING.items() if name not in ("encoder", "input_price", "output_price")})
+def update(
+    run: Run, graph: GraphSource = None, answers: AnswersFile = None, target: Target = None, **options: Any
+) -> None:
+    """Make a new run of a finished one and further documents. Its labels stay, and new topics become classes."""
+    chosen = keywords(graph, options, answers=answers, target=target)
+    if chosen["graph"] is None or "out" not in chosen:
+        raise GclrError("Name the documents and the new run's folder: gclr update RUN GRAPH --out DIR.")
+    _show(gclr.update(run, **chosen), terminal.print_labels)
 
 
 @app.command()
@@ -105,7 +121,10 @@ def _run(command: str, chosen: dict[str, Any], dry_run: bool, show: Callable[[An
     if dry_run:
         terminal.print_forecast(gclr.dry_run(command, **chosen))
         return
-    result = getattr(gclr, command)(out=out, overwrite=overwrite, **chosen)
+    _show(getattr(gclr, command)(out=out, overwrite=overwrite, **chosen), show)
+
+
+def _show(result: Any, show: Callable[[Any], None]) -> None:
     terminal.say(f"The run is in {result.folder}; open {result.folder / 'report.html'} to look at it.")
     from gclr.run.summary import Summary
 

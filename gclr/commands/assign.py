@@ -9,16 +9,12 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from gclr.errors import GclrError
-from gclr.io.parquet_rows import write_parquet
 from gclr.io.progress import Progress
 from gclr.io.readers.labels import value_counts
-from gclr.io.readers.sources import has_no_columns
-from gclr.io.scratch import ScratchFolder
 from gclr.io.shards import Shards
-from gclr.io.spreadsheet import csv_bytes
-from gclr.io.storage import check_new_file, remove_folder, write_new_file
-from gclr.pipeline.newcomers import Host
+from gclr.io.storage import remove_folder
+from gclr.io.table_file import check_table_file, write_table_file
+from gclr.pipeline.newcomers import Host, columns_of
 from gclr.pipeline.workbench import open_workbench
 from gclr.run.result import Run, with_ids_as
 from gclr.run.stored_run import StoredRun
@@ -79,16 +75,13 @@ def _assigned(
     columns: dict[str, Any],
 ) -> Iterator[tuple[Shards, str | None]]:
     if out is not None:
-        if not locate(out).name.lower().endswith((".parquet", ".csv")):
-            raise GclrError(f"{out} must end in .parquet or .csv.")
-        check_new_file(out, overwrite)
+        check_table_file(out, overwrite)
     stored, progress = StoredRun(run), progress or Progress()
     if columns.get("label_column") not in (None, NO_COLUMN):
         progress.warn("label_column has no effect, since assign reads no labels.")
     summary, host = stored.summary, Host(stored)
-    as_in_the_run = {name: summary.settings.get(name) for name in ("id_column", "text_columns", "embedding_column")}
     chosen = parse(
-        ColumnSettings, ({} if has_no_columns(graph) else as_in_the_run) | columns | {"label_column": NO_COLUMN}
+        ColumnSettings, columns_of(summary, graph) | columns | dict.fromkeys(("label_column", "by"), NO_COLUMN)
     )
     work = None if out is None else locate(out).parent / f".{locate(out).name}.work"
     with open_workbench(
@@ -104,17 +97,7 @@ def _assigned(
             assignments = Assignments(documents, known, host.old, predictor, *classes, summary.codebook.top_level)
             rows = in_input_order(stages, documents, assignments, *host.old.needs.folders)
         if out is not None:
-            _write(rows, out, overwrite)
+            write_table_file(out, tables_in(rows), overwrite)
         yield rows, documents.id_dtype
     if work is not None:
         remove_folder(work)
-
-
-def _write(rows: Shards, out: str | Path, overwrite: bool) -> None:
-    with ScratchFolder() as scratch:
-        with (scratch / "rows").open("wb") as file:
-            if locate(out).name.lower().endswith(".csv"):
-                file.writelines(csv_bytes(each.to_pandas(), header=not at) for at, each in enumerate(tables_in(rows)))
-            else:
-                write_parquet(file, tables_in(rows))
-        write_new_file(out, scratch / "rows", overwrite)

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
-from gclr.asking.replies import matrix_of
 from gclr.codebook import spoken
 from gclr.errors import GclrError
 from gclr.io.progress import Progress
@@ -56,10 +56,12 @@ def merge(run: Run, names: Sequence[str | int], *, name: str | None = None, prog
             raise GclrError("Name two or more classes to merge, and leave at least one other.")
         first, *others = parts = [edited.classes[place] for place in places]
         said = " and ".join(repr(each.name) for each in parts)
-        edited.edits.append(partial(_add_up, [each.name for each in parts], _shares_of(edited, places)))
+        if not edited.summary.is_multi_label:
+            edited.edits.append(partial(_add_up, [each.name for each in parts], _shares_of(edited, places)))
         _relabel(edited, places, _free_name(edited, first.name if name is None else name, places))
         first.description = " ".join(dict.fromkeys(each.description for each in parts)).strip()
         first.absorbed = [*first.absorbed, *(n for each in others for n in (each.number or 0, *each.absorbed))]
+        first.other = any(each.other for each in parts)
         first.split_from = [number for each in parts for number in each.split_from]
         if first.examples is not None:
             first.examples = sum(each.examples or 0 for each in parts)
@@ -76,7 +78,7 @@ def split(run: Run, name: str | int, *, into: int = 2, progress: Progress | None
         whole, labels = edited.classes[place := _place(edited, name)], edited.labels()
         old, parts = whole.name, _parts(edited, np.flatnonzero(labels["class"] == place), into, whole.name)
         texts = [edited.read_texts(part[:_READ_PER_PART]) for part in parts]
-        origin = {"absorbed": [], "split_from": [whole.number, *whole.absorbed, *whole.split_from]}
+        origin = {"other": False, "absorbed": [], "split_from": [whole.number, *whole.absorbed, *whole.split_from]}
         whole.parent = whole.parent or (old if edited.summary.codebook.top_level else None)
         first_free = len(edited.summary.places_by_number)
         further = [whole.model_copy(update=origin | {"number": first_free + at}) for at in range(len(parts) - 1)]
@@ -98,6 +100,9 @@ def split(run: Run, name: str | int, *, into: int = 2, progress: Progress | None
                 own.examples = int((given == number).sum())
         titles = [each.name for each in (whole, *further)]
         edited.edits.append(partial(_move_to_parts, old, np.array(titles, object), part_of_row))
+        # Nobody has said which part a node is in.
+        edited.people["draw"], edited.summary.agreement, edited.summary.is_model_current = None, None, False
+        edited.summary.target = None
         return correction.save(f"Split {old!r} into {' and '.join(map(repr, titles))}.")
 
 
@@ -105,9 +110,10 @@ def _shares_of(run: EditedRun, places: Sequence[int]) -> np.ndarray:
     """For each row, the probability that the run gave these classes together."""
     is_among, shares = np.isin(run.summary.places_by_number, places), np.empty(len(run), np.float32)
     rows = run.rows()
-    for first, batch in run.trace.batches("candidates", "probabilities"):
-        numbers, own = (matrix_of(batch, name) for name in ("candidates", "probabilities"))
-        shares[rows[first : first + len(batch)]] = (own * is_among[numbers]).sum(1).clip(max=1)
+    for first, batch in run.beliefs.batches("candidates", "probabilities"):
+        numbers, own = (pc.list_flatten(batch[name]).to_numpy() for name in ("candidates", "probabilities"))
+        owners = np.arange(len(batch)).repeat(pc.list_value_length(batch["candidates"]).to_numpy())
+        shares[rows[first : first + len(batch)]] = np.bincount(owners, own * is_among[numbers]).clip(max=1)
     return shares
 
 
@@ -121,6 +127,9 @@ def _move_to_parts(old: str, titles: np.ndarray, part_of_row: np.ndarray, frame:
     for column in {"label", "predicted_label"} & set(frame):
         moves = (parts >= 0) & (frame[column] == old).to_numpy()
         frame.loc[moves, column] = titles[parts[moves]]
+    if "labels" in frame:  # a node that has the class beside its main one stays with the largest part
+        own_titles = zip(frame["labels"], titles[parts.clip(0)], strict=True)
+        frame["labels"] = [[title if each == old else each for each in own] for own, title in own_titles]
 
 
 def _parts(run: EditedRun, members: np.ndarray, count: int, name: str) -> list[np.ndarray]:

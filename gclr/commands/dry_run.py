@@ -1,7 +1,9 @@
 """`--dry-run`: the calls, tokens and memory that a run would take. Only the model's tokenizer is loaded."""
 
+import json
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +12,9 @@ import psutil
 
 from gclr.errors import GclrError, first_line
 from gclr.io.progress import Progress
+from gclr.llm.chat import chat_message
 from gclr.llm.prompt import Prompt
-from gclr.llm.requests import RowError
+from gclr.llm.requests import Choose, RowError
 from gclr.llm.sizes import model_sizes
 from gclr.llm.spec import ModelSpec
 from gclr.llm.tokens import PromptEncoder
@@ -19,6 +22,7 @@ from gclr.pipeline.cluster_run import ClusterRun
 from gclr.pipeline.label_run import LabelRun
 from gclr.pipeline.learn_run import LearnRun
 from gclr.pipeline.sample_prompts import Calls, cluster_calls, label_calls, learn_calls
+from gclr.pipeline.target import fewest_asked
 from gclr.pipeline.workbench import Workbench, open_workbench
 from gclr.report.forecast import EngineSize, Forecast, Step
 from gclr.settings import ClusterSettings, LabelSettings, LearnSettings, RunSettings, load_settings
@@ -32,8 +36,8 @@ _COMMANDS: dict[str, Any] = {
 _CHARACTERS_PER_TOKEN = 4
 # They come to between a tenth and a third more than the peaks that benchmarks/scale.py measures.
 _BASE_BYTES, _BYTES_PER_WORKER, _BYTES_PER_SAMPLED_NODE, _BYTES_PER_EDGE = 1.0e9, 0.8e9, 4900, 50
-_BYTES_PER_STEP_ROW, _STORED_PER_NODE, _STORED_PER_EDGE = 320, 3000, 32
-_STORED_PER_DIMENSION, _USUAL_DIMENSIONS = 4, 384  # of an embedding
+_BYTES_PER_STEP_ROW, _STORED_PER_NODE, _STORED_PER_EDGE = 320, 3300, 32
+_STORED_PER_DIMENSION, _USUAL_DIMENSIONS = 6, 384  # of an embedding
 
 
 def dry_run(
@@ -60,11 +64,11 @@ def dry_run(
             specs = dict.fromkeys([run.model_spec, getattr(run, "optimizer_spec", run.model_spec)])
             try:
                 count = _rough_count if chosen.is_hosted else PromptEncoder.of(run.model_spec).count
-                steps = [_step(count, calls) for calls in calls_of(run) if calls.count]
+                steps = [_step(count, _as_sent(calls, chosen)) for calls in calls_of(run) if calls.count]
                 engines = [_engine(spec, steps, chosen) for spec in specs if steps and not chosen.is_hosted]
             except (OSError, ValueError, RowError) as error:
                 raise GclrError(f"Cannot use the model {run.model_spec.name}: {first_line(error)}") from error
-        to_encode = len(bench.graph) if run.encoder_spec else 0
+        to_encode, prices = len(bench.graph) if run.encoder_spec else 0, (chosen.input_price, chosen.output_price)
         return Forecast(
             run.budget,
             steps,
@@ -73,12 +77,22 @@ def dry_run(
             psutil.virtual_memory().total,
             engines,
             _disk_bytes(bench, _USUAL_DIMENSIONS if run.encoder_spec else bench.graph.embedding_width),
+            fewest_asked(run) if getattr(chosen, "target", None) else run.budget,
+            None if prices == (None, None) else (prices[0] or 0, prices[1] or 0),
         )
 
 
 def _rough_count(prompt: Prompt) -> int:
     """A hosted model's tokenizer is not at hand."""
     return len(prompt.message + prompt.reply_opening) // _CHARACTERS_PER_TOKEN
+
+
+def _as_sent(calls: Calls, settings: RunSettings) -> Calls:
+    """A hosted model is told the options, and writes its choice out."""
+    if not (settings.is_hosted and calls.options):
+        return calls
+    prompts = [Prompt((chat_message(Choose(each, calls.options)),)) for each in calls.prompts]
+    return replace(calls, prompts=prompts, written_characters=len(json.dumps({"answer": max(calls.options, key=len)})))
 
 
 def _step(count: Callable[[Prompt], int], calls: Calls) -> Step:

@@ -48,7 +48,7 @@ def explain(
     used = summary.llm.model
     if used is None and model is None:
         raise GclrError("This run used no model. Name one with --model to have it write its reasoning.")
-    chosen = {name: value for name, value in summary.settings.items() if name in ModelSettings.model_fields}
+    chosen = {name: value for name, value in summary.last_settings.items() if name in ModelSettings.model_fields}
     chosen["model"] = used and used["name"]
     if not model and chosen.get("endpoint") and not endpoint:  # a folder may be anybody's, and must not decide that
         raise GclrError(
@@ -107,4 +107,6 @@ def _recorded(run: StoredRun, node_id: str) -> Explanation:
         llm_label=node["llm_label"],
         reasoning=node["reasoning"],
         account=account(summary, node),
+        novelty=node.get("novelty"),
+        labels=node.get("labels"),
     )

@@ -9,6 +9,7 @@ from gclr.pipeline.base_run import Finished
 from gclr.pipeline.label_run import LabelRun
 from gclr.pipeline.label_summary import finish
 from gclr.pipeline.out import check_codebook_is_elsewhere, run_once
+from gclr.pipeline.target import spend
 from gclr.pipeline.workbench import open_workbench
 from gclr.run.result import Result
 from gclr.settings import LabelSettings, load_settings
@@ -41,6 +42,5 @@ def label(
 def compute(run: LabelRun) -> Finished:
     for note in run.introduction():
         run.progress.note(note)
-    while run.rounds.left:
-        run.ask_a_round()
-    return finish(run, run.decide())
+    reached = spend(run)
+    return finish(run, run.decide(), reached)

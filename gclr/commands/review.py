@@ -1,140 +1,116 @@
-"""`gclr review` and `gclr correct`: doubtful nodes go out to a person, and the answers come back as certain."""
+"""`gclr review`: a sheet for a person to label, of the nodes that will teach most or of a fair sample."""
 
-import difflib
-import re
-import zlib
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from gclr.asking.classes import classes_named
+from gclr.asking.selection import Picker, by_model
 from gclr.errors import GclrError
+from gclr.evidence.audit import stratified_draw
+from gclr.evidence.model import Fitted
+from gclr.evidence.suspects import suspects
 from gclr.io.progress import Progress
-from gclr.io.readers.columns import Column, text_column
-from gclr.io.readers.labels import label_column, trimmed_column
-from gclr.io.readers.pieces import read_columns
-from gclr.io.readers.reading import Reading
-from gclr.io.spreadsheet import as_written, csv_bytes
-from gclr.io.storage import write_new_file
-from gclr.pipeline.correcting import correcting
-from gclr.run.result import Result, Run, id_dtype_of, with_ids_as
+from gclr.io.spreadsheet import SEPARATOR, sheet_bytes
+from gclr.io.storage import check_new_file, write_new_file
+from gclr.pipeline.refit import kept_views, refit
+from gclr.run.people import Draw
+from gclr.run.result import Run, id_dtype_of, with_ids_as
+from gclr.run.sheets import audit_key, key_of
 from gclr.run.stored_run import StoredRun
-from gclr.settings import ColumnSettings, parse, table_source
+from gclr.settings.locations import locate
+from gclr.settings.method import METHOD
+from gclr.stages.columns import KEPT_CLASSES
+from gclr.stages.kept import KeptViews
 
-_COLUMNS = (
-    Column("id", ("id",)),
-    Column("label", ("label",)),
-    Column("key", ("key",), required=False),
-    Column("text", ("text",), required=False),
-)
-_ALIKE = 0.8
+_MOST_ROWS = 100_000
+_SUSPECT_SHARE = 1 / 3  # of a sheet, at most, unless nothing else is left to label
+_LOOKED_AT = 20_000
+_REASONS = ("Will teach the most", "The given label looks wrong")
 
 
-def review(run: Run, *, count: int = 50, out: str | Path | None = None, overwrite: bool = False) -> pd.DataFrame:
-    """The run's `count` most doubtful nodes that no person has labelled, with an empty `label` to fill in."""
-    if count < 1:
-        raise GclrError("The count must be 1 or more.")
-    stored = StoredRun(run)
-    doubtful = pd.DataFrame()
-    for frame in stored.frames():
-        open_rows = frame.loc[~frame["source"].isin(("given", "person")), ["id", "confidence"]]
-        doubtful = pd.concat([doubtful, open_rows]).sort_values("confidence", kind="stable")[:count]
-    rows = stored.records(stored.nodes_with(doubtful["id"].astype(str).tolist()), "text", "candidates").to_pylist()
-    names = [stored.summary.names[place] for place in stored.summary.places_by_number]
-    guesses = [row["label"] if row["label"] in names else names[row["candidates"][0]] for row in rows]
-    sheet = pd.DataFrame(
-        {
-            "id": [row["id"] for row in rows],
-            "label": "",
-            "guess": guesses,
-            "confidence": doubtful["confidence"].to_numpy().round(2),
-            "runner_up": [
-                next((names[at] for at in row["candidates"] if names[at] != guess), "")
-                for row, guess in zip(rows, guesses, strict=True)
-            ],
-            "text": [" ".join(row["text"].split()) for row in rows],
-            "key": [_key(row["row"], row["id"], row["text"]) for row in rows],
-        }
-    )
+def review(
+    run: Run,
+    *,
+    count: int = 50,
+    audit: bool = False,
+    seed: int = 0,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> pd.DataFrame:
+    """`count` rows that no person has labelled, with an empty `label` to fill in and give to `gclr.correct`.
+
+    They are those that the model will learn most from, and given labels that look wrong. With `audit` they are a random
+    sample without the run's guesses, from which `correct` estimates the accuracy. `out` is a .csv or .xlsx file.
+    """
+    if not 1 <= count <= _MOST_ROWS or seed < 0:
+        raise GclrError(f"The count must be 1 or more, and at most {_MOST_ROWS:,}; the seed, 0 or more.")
     if out is not None:
-        write_new_file(out, csv_bytes(sheet, "utf-8-sig"), overwrite)  # without the mark, Excel misreads UTF-8
+        check_new_file(out, overwrite)
+    stored = StoredRun(run)
+    sheet = _audit(stored, count, seed) if audit else _lessons(stored, count, seed, progress or Progress())
+    if out is not None:
+        write_new_file(out, sheet_bytes(locate(out).name, sheet, stored.summary.codebook), overwrite)
     return with_ids_as(sheet, id_dtype_of(run))
 
 
-def correct(run: Run, answers: Any, *, encoding: str | None = None, progress: Progress | None = None) -> Result:
-    """Give the nodes in a table of `id` and `label` those labels for good. Rows without a label are passed over.
-
-    `answers` is a file, a data frame, or a Series of labels by id.
-    """
-    answers, progress = table_source(answers), progress or Progress()
-    with correcting(run, progress, changes_classes=False) as correction:
-        edited, names = correction.run, correction.run.summary.names
-        reading = Reading(parse(ColumnSettings, {"encoding": encoding}).encoding, progress.warn, names)
-        sheet = read_columns(answers, "answers", _COLUMNS, reading)
-        labels = label_column(sheet, "answers", reading)
-        if not (said := [as_written(label) for label in labels if label]):
-            raise GclrError(f"No row of {answers} has a label; fill in that column first.")
-        meant = _meant(sheet.filter(pa.array(list(map(bool, labels)))), edited)
-        if ((places := classes_named(said, edited.summary.codebook)) < 0).any():
-            known = ", ".join(names[:20])
-            raise GclrError(f"{answers} gives the label {said[places.argmin()]!r}, but the run's classes are: {known}.")
-        answered = meant.assign(label=[names[place] for place in places]).drop_duplicates().set_index("row")
-        if len(twice := answered["id"][answered.index.duplicated()]):
-            raise GclrError(f"{answers} gives id {twice.iloc[0]!r} two labels.")
-        changed = sum(_differing(answered["label"], frame) for frame in edited.frames())
-        edited.edits.append(partial(_take_as_certain, answered["label"]))
-        return correction.save(f"A person labelled {len(answered):,} nodes, which changed {changed:,} of them.")
+def _audit(run: StoredRun, count: int, seed: int) -> pd.DataFrame:
+    if (labels := run.labels().query("source != 'person'")).empty:
+        raise GclrError("A person has labelled every row, so there is nothing to audit.")
+    places, strata, sizes = stratified_draw(labels["confidence"].to_numpy(), count, seed)
+    sheet, draw = (
+        _sheet(run, labels.index.to_numpy()[places]),
+        Draw(len(run), len(run.summary.corrections), seed, sizes),
+    )
+    keys = [audit_key(key, stratum, draw) for key, stratum in zip(sheet["key"], strata, strict=True)]
+    return sheet[["id", "label", "text"]].assign(key=keys)
 
 
-def _differing(labels: pd.Series, frame: pd.DataFrame) -> int:
-    rows = frame.index.intersection(labels.index)
-    return int((frame["label"][rows] != labels[rows]).sum())
+def _lessons(run: StoredRun, count: int, seed: int, progress: Progress) -> pd.DataFrame:
+    labels = run.labels()
+    open_nodes = labels[~labels["source"].isin(("given", "person"))].sort_values(["confidence", "row"]).index.to_numpy()
+    if run.space is None:
+        return _sheet(run, open_nodes[:count]).assign(why=_REASONS[0])
+    with progress.stage("pick the nodes"), kept_views(run, progress) as views:
+        fitted = refit(run, views)
+        doubted, rivals = suspects(fitted, views, max(int(_SUSPECT_SHARE * count), count - len(open_nodes)))
+        picked = _most_telling(fitted, views, open_nodes, count - len(doubted), seed)
+    sheet, listed = _sheet(run, np.append(picked, doubted)), slice(len(picked), None)
+    sheet.loc[listed, "runner_up"] = np.array(run.summary.names, object)[rivals]
+    return sheet.assign(why=np.repeat(_REASONS, [len(picked), len(doubted)]))[
+        [*sheet.columns[:5], "why", "text", "key"]
+    ]
 
 
-def _take_as_certain(labels: pd.Series, frame: pd.DataFrame) -> None:
-    rows = frame.index.intersection(labels.index)
-    frame.loc[rows, "label"] = labels[rows]
-    frame.loc[rows, ["confidence", "source"]] = [1.0, "person"]
+def _most_telling(fitted: Fitted, views: KeptViews, least_sure: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """As a round of asking would pick them, the least sure first."""
+    if len(least_sure) <= count or not count:
+        return least_sure[:count]
+    is_scarce = len(fitted.evidence) < METHOD.rows_per_class_to_cover * fitted.model.class_count
+    # Of a large run, a sample for covering it, and else the most doubtful.
+    nodes = least_sure[:: -(-len(least_sure) // max(_LOOKED_AT, 2 * count))] if is_scarce else least_sure
+    nodes = nodes[: max(_LOOKED_AT, 2 * count)]
+    picker = Picker.of("adaptive", seed, fitted, partial(by_model, fitted.model, KEPT_CLASSES))
+    picker = replace(picker, is_trusted=not is_scarce)
+    return nodes[np.sort(picker(nodes, views.take(nodes), count))]
 
 
-def _key(row: int, node_id: str, text: str) -> str:
-    """A spreadsheet turns 007 into 7, and rounds a long id. It leaves this alone."""
-    return f"node_{row}_{_checksum(node_id)}_{_checksum(text)}"
-
-
-def _checksum(text: str) -> str:
-    return f"{zlib.crc32(text.encode()):x}"
-
-
-def _meant(sheet: pa.Table, run: StoredRun) -> pd.DataFrame:
-    """The run's `row` and `id` for each row of the sheet."""
-    written = text_column(sheet, "id").fill_null("").to_pylist()
-    keys, texts = (trimmed_column(sheet, name) for name in ("key", "text"))
-    marks = [re.fullmatch(r"node_([0-9]+)_([0-9a-f]+)_?([0-9a-f]*)", key or "") for key in keys]
-    keyed = {at: mark for at, mark in enumerate(marks) if mark and int(mark[1]) < len(run)}
-    ids = list(written)
-    of_keys = run.assignments.take([int(mark[1]) for mark in keyed.values()], "id")["id"].to_pylist()
-    for (at, key), node_id in zip(keyed.items(), of_keys, strict=True):
-        ids[at] = node_id if _checksum(node_id) == key[2] else ids[at]
-    nodes = run.nodes_like(ids)
-    nodes[nodes < 0] = run.nodes_like([as_written(ids[at]) for at in np.flatnonzero(nodes < 0)])
-    if (nodes < 0).any():
-        raise GclrError(f"No node of this run has the id {written[nodes.argmin()]!r}.")
-    records = run.records(nodes, "text")
-    for node_id, mark, text, own in zip(written, marks, texts, records["text"].to_pylist(), strict=True):
-        if _checksum(own) != mark[3] if mark and mark[3] else text and not _are_alike(as_written(text), own):
-            raise GclrError(
-                f"The sheet was made from other texts: in this run, id {node_id!r} is {' '.join(own.split())[:60]!r}. "
-                "To go by the ids alone, delete its columns key and text."
-            )
-    return records.select(["row", "id"]).to_pandas()
-
-
-def _are_alike(text: str, opening: str) -> bool:
-    """A table may quote more or less of a document than the run kept, and a spreadsheet may have altered it."""
-    shorter, longer = sorted((" ".join(each.casefold().split())[: len(opening)] for each in (text, opening)), key=len)
-    return shorter in longer or difflib.SequenceMatcher(None, shorter, longer, autojunk=False).ratio() > _ALIKE
+def _sheet(run: StoredRun, nodes: np.ndarray) -> pd.DataFrame:
+    rows, names = run.records(nodes, "text", "candidates").to_pylist(), run.summary.names
+    by_number = [names[place] for place in run.summary.places_by_number]
+    likeliest = [[by_number[at] for at in row["candidates"]] for row in rows]
+    guesses = [row.get("labels") or [row["label"] or own[0]] for row, own in zip(rows, likeliest, strict=True)]
+    rivals = ([name for name in own if name not in guess] for own, guess in zip(likeliest, guesses, strict=True))
+    columns = {
+        "id": [row["id"] for row in rows],
+        "label": [""] * len(rows),
+        "guess": list(map(SEPARATOR.join, guesses)),
+        "confidence": [round(row["confidence"], 2) for row in rows],
+        "runner_up": ["".join(own[:1]) for own in rivals],
+        "text": [" ".join(row["text"].split()) for row in rows],
+        "key": [key_of(row["row"], row["id"], row["text"]) for row in rows],
+    }
+    return pd.DataFrame(columns).astype({"runner_up": str})

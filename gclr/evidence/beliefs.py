@@ -59,6 +59,19 @@ class Beliefs:
     def confidence(self) -> np.ndarray:
         return self.probabilities[:, 0]
 
+    def decided(self, is_multi_label: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Each node's labels, as in `gclr.evidence.sets`, and the chance that just those are right."""
+        if not is_multi_label:
+            return self.classes[:, :1], self.confidence
+        is_label = (self.probabilities >= 0.5) | (np.arange(self.classes.shape[1]) == 0)
+        chances = np.where(is_label, self.probabilities, 1 - self.probabilities)
+        # Where they add up to 1, the classes exclude each other, and a rival's chance must not count twice.
+        surplus = (self.probabilities.sum(1) - 1).clip(0)
+        confidence = np.where(
+            is_label.sum(1) > 1, chances.prod(1), np.maximum(chances[:, 0] - surplus, chances.prod(1))
+        )
+        return np.where(is_label, self.classes, -1), confidence
+
     def of_rows(self, nodes: np.ndarray | slice) -> "Beliefs":
         return Beliefs(self.classes[nodes], self.probabilities[nodes], self.class_count)
 

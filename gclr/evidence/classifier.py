@@ -8,9 +8,11 @@ from scipy.special import expit, logit, softmax
 
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.kernel import Rows
+from gclr.evidence.logistic import logistic_fit
 from gclr.evidence.prior import EvenPrior, Prior
 from gclr.evidence.regression import Regression, fit_regression
-from gclr.evidence.table import GIVEN, Evidence
+from gclr.evidence.sets import indicators
+from gclr.evidence.table import Evidence
 from gclr.settings.method import METHOD
 from gclr.views.linalg import row_sample
 from gclr.views.views import ViewSource
@@ -18,6 +20,7 @@ from gclr.views.views import ViewSource
 _CALIBRATION_CELLS, _PRIOR_ROWS = 200_000, 5000
 _MISTAKES_TO_DROP = 8
 _USUAL_EXPONENT, _USUAL_SOFTNESS = 1.5, 0.05
+_USUAL_MEMBERSHIP, _MEMBERSHIP_SPREADS = (12.0, -5.4), (4.0, 2.0)
 _HYPERPRIOR_SPREADS = np.array([0.5, 0.7, 1.0])  # of the logarithms of those two, and of the slips' log-odds
 
 
@@ -31,6 +34,7 @@ class Classifier:
     slips: float  # the share of answers that look drawn at random, by the classes' own frequencies
     unseen: np.ndarray  # [classes]: of one that the evidence never names, the share of its prior that it keeps
     prior_share: float  # what is left to the prior, because the labels are few or all of one kind
+    membership: list[float] | None = None  # for several labels: the slope and intercept of each class's own log-odds
 
     def probabilities(self, rows: Rows, prior: np.ndarray) -> np.ndarray:
         return self.calibrated(self.regression.scores(rows, prior), prior)
@@ -40,7 +44,12 @@ class Classifier:
 
     def calibrated(self, scores: np.ndarray, prior: np.ndarray) -> np.ndarray:
         kept = self.unseen * prior
-        return kept + (1 - kept.sum(1, keepdims=True)) * _sharpened(scores, self.exponent, self.softness)
+        if self.membership is None:
+            learned = _sharpened(scores, self.exponent, self.softness)
+        else:
+            learned = expit(self.membership[0] * scores + self.membership[1])
+            learned /= learned.sum(1, keepdims=True).clip(1e-30, 1)  # every node has at least one
+        return kept + (1 - kept.sum(1, keepdims=True)) * learned
 
 
 @dataclass(frozen=True)
@@ -68,8 +77,8 @@ def fit_classifier(
     """
     regression, held_out = fit_regression(views, prior if from_prior else EvenPrior(class_count), evidence, class_count)
     rows = row_sample(len(evidence), max(500, _CALIBRATION_CELLS // class_count))
-    scores, labels, is_answer = held_out[rows].astype(np.float64), evidence.labels[rows], evidence.rounds[rows] != GIVEN
-    counts = np.bincount(evidence.labels, minlength=class_count)
+    scores, labels, is_answer = held_out[rows].astype(np.float64), evidence.labels[rows], evidence.is_answer[rows]
+    counts = np.bincount(evidence.sets[evidence.sets >= 0], minlength=class_count)
     usual = np.array([*np.log([_USUAL_EXPONENT, _USUAL_SOFTNESS]), logit(METHOD.usual_slips)])
     by_chance = counts[labels] / len(evidence)
 
@@ -100,7 +109,13 @@ def fit_classifier(
             one_sided = max(_picked_for_doubt(met, everywhere), float(unseen[everywhere.best].mean()))
             prior_share = max(prior_share, METHOD.prior_share_beside_one_sided_labels * one_sided)
             exponent = min(exponent, exponent ** (1 - one_sided))  # nor can they vouch for the rest being surer
-    return Fit(Classifier(regression, exponent, softness, float(expit(best[2])), unseen, prior_share), held_out)
+    membership = _membership(scores, indicators(evidence.sets[rows], class_count)) if evidence.is_multi_label else None
+    calibration = (exponent, softness, float(expit(best[2])), unseen, prior_share, membership)
+    return Fit(Classifier(regression, *calibration), held_out)
+
+
+def _membership(scores: np.ndarray, is_member: np.ndarray) -> list[float]:
+    return list(logistic_fit(scores.ravel(), is_member.ravel(), _USUAL_MEMBERSHIP, _MEMBERSHIP_SPREADS))
 
 
 def _sharpened(scores: np.ndarray, exponent: float, softness: float) -> np.ndarray:

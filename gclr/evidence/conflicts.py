@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import betaincinv
 
+from gclr.evidence.sets import are_same
 from gclr.evidence.table import CHECK, Evidence
 from gclr.settings.method import METHOD
 from gclr.views.linalg import row_sample
@@ -27,7 +28,7 @@ def conflicts(views: ViewSource, evidence: Evidence) -> tuple[float, float]:
         return min(float(betaincinv(count, len(differs) - count + 1, _QUANTILE)) / by_chance, 1) if count else 0
 
     checks = evidence.where(evidence.rounds == CHECK)
-    with_given = bound(checks.labels != evidence.given().labels_of(checks.nodes))
+    with_given = bound(~are_same(checks.sets, evidence.given().sets[evidence.given().rows_of(checks.nodes)]))
     answers = answers.where(row_sample(len(answers), _SEARCHED_FOR_TWINS))
     if len(answers) < 2:
         return with_given, 0.0
@@ -36,6 +37,6 @@ def conflicts(views: ViewSource, evidence: Evidence) -> tuple[float, float]:
     cosines = np.min(
         [(view[first].astype(np.float32) * view[second]).sum(1) for view in (own.joined, *own.kinds.values())], 0
     )
-    differs = answers.labels[first] != answers.labels[second]
+    differs = ~are_same(answers.sets[first], answers.sets[second])
     identical = (cosines > _SAME_VECTOR) & (own.text_hashes[first] == own.text_hashes[second])
     return max(with_given, bound(differs[identical])), bound(differs[cosines > METHOD.twin_cosine])

@@ -10,16 +10,20 @@ from gclr.evidence.agreement import corroboration
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.classifier import Classifier, Fit, fit_classifier
 from gclr.evidence.conflicts import conflicts
-from gclr.evidence.prior import ClusterPrior, EvenPrior, Prior, WordingPrior
+from gclr.evidence.kernel import Rows
+from gclr.evidence.prior import ClusterPrior, EvenPrior, Prior, WordingPrior, original
+from gclr.evidence.sets import indicators
 from gclr.evidence.table import Evidence
 from gclr.evidence.trust import Findings, Predicted, Trust, chosen_trust, habit, judge
 from gclr.io.shards import node_blocks
 from gclr.settings.method import METHOD
 from gclr.views.hardware import on_cpu_if_out_of_memory, one_blas_thread
-from gclr.views.linalg import row_sample
+from gclr.views.linalg import row_sample, unit_rows
 from gclr.views.views import LINK_VIEWS, Views, ViewSource
 
 _JUDGED_CELLS, _JUDGED_ROWS, _COMPARED_NODES = 2_000_000, 20_000, 2000
+_MOST_DOUBT_OF_A_SET = 0.4  # so that each label of an answer that stands stays likelier than not
+_KEPT_CLASSES = 8
 _LEAST_FAMILIARITY = 1e-3  # so that even a blank text has a likeliest class
 
 
@@ -33,13 +37,14 @@ class Model:
     by_all: Classifier | None = None
     weight: float = 0.0  # of `by_all`
     frequencies: np.ndarray | None = None  # what answers that teach nothing else still tell of the classes' sizes
-    ceiling: float = 1.0  # below 1 if what it learned from was itself uncertain
+    other: int | None = None  # the class for what fits nowhere
+    other_share: float = 0.0  # of the texts that are unlike the rest, those that belong there
 
     @on_cpu_if_out_of_memory
     @one_blas_thread()
     def probabilities(self, views: Views, by_all: np.ndarray | None = None) -> np.ndarray:
         """[nodes, classes]. `by_all` stands in for that classifier's probabilities."""
-        prior, rows = self.prior.probabilities(views), views.rows() if self.by_all or self.by_given else {}
+        prior, rows = self.prior.probabilities(views), self._rows(views)
         mixed = unchecked = _hedged(prior, METHOD.unchecked_errors)
         if self.by_given and self.weight < 1:
             mixed = self.by_given.beside(self.by_given.probabilities(rows, prior), unchecked)
@@ -50,7 +55,15 @@ class Model:
             by_all = self.by_all.probabilities(rows, prior) if by_all is None else by_all
             by_all = _hedged(by_all, min(self.by_all.slips, METHOD.most_slips_as_errors))
             mixed = self.weight * self.by_all.beside(by_all, unchecked) + (1 - self.weight) * mixed
-        return _hedged(mixed, 1 - self.ceiling * views.familiarity[:, None].clip(_LEAST_FAMILIARITY))
+        doubt = 1 - views.familiarity[:, None].clip(_LEAST_FAMILIARITY)
+        hedged = (1 - doubt) * mixed + doubt * (1 - self.other_share) / self.class_count
+        if self.other is not None:
+            hedged[:, self.other] += doubt[:, 0] * self.other_share
+        return hedged
+
+    def _rows(self, views: Views) -> Rows:
+        """One that was fitted on a run of format 4 or before knows only the joined features."""
+        return views.rows() | {"features": unit_rows(views.features)} if self.by_all or self.by_given else {}
 
     def leans_on_links(self, link_weight: float) -> bool:
         """Whether the links agree with the text or, failing that, predict the given labels better than it."""
@@ -78,6 +91,7 @@ class Fitted:
     evidence: Evidence
     trust: Trust
     of_all: Fit | None = None  # its first rows are the answers
+    of_given: Fit | None = None
 
     @cached_property
     def answers(self) -> Evidence:
@@ -93,28 +107,48 @@ class Fitted:
         assert self.of_all is not None
         return self.model.probabilities(views, self.of_all.held_out(rows, self.model.prior.probabilities(views)))
 
+    def labels_held_out(self, views: ViewSource) -> tuple[Evidence, Beliefs]:
+        """The given labels and the corrections, and what is predicted of each without it."""
+        labelled = self.evidence.given().then(self.evidence.taught())
+        learned, first = (self.of_all, len(self.answers)) if self.model.weight >= 0.5 else (self.of_given, 0)
+
+        def chances(rows: slice) -> np.ndarray:
+            prior = self.model.prior.probabilities(views.take(labelled.nodes[rows]))
+            if learned is None:
+                return prior
+            return learned.classifier.beside(learned.held_out(first + np.arange(len(labelled))[rows], prior), prior)
+
+        return labelled, Beliefs.collect(chances, len(labelled), self.model.class_count, _KEPT_CLASSES)
+
     def decide(self, views: Views, rows: np.ndarray, kept: int) -> Beliefs:
         """The likeliest classes of some nodes, each with its row of `settled` weighed in, unless that is -1."""
         beliefs, given_count = self.model.beliefs(views, kept), len(self.settled) - len(self.answers)
         for block in node_blocks(len(views)):
             if len(nodes := block.start + np.flatnonzero(rows[block] >= given_count)):
                 answers = rows[nodes] - given_count
-                self.weigh_in(beliefs, nodes, self.answers.labels[answers], self.held_out(views.take(nodes), answers))
+                self.weigh_in(beliefs, nodes, self.answers.where(answers), self.held_out(views.take(nodes), answers))
             nodes = block.start + np.flatnonzero((rows[block] >= 0) & (rows[block] < given_count))
-            beliefs.put(nodes, Beliefs.certain(self.settled.labels[rows[nodes]], beliefs.class_count)[:])
+            given = self.settled.where(rows[nodes])
+            beliefs.put(nodes, indicators(given.sets, beliefs.class_count), given.labels)
         return beliefs
 
     @cached_property
     def _said(self) -> np.ndarray:
         return np.bincount(self.answers.labels, minlength=self.model.class_count)
 
-    def weigh_in(self, beliefs: Beliefs, nodes: np.ndarray, labels: np.ndarray, predicted: np.ndarray) -> None:
+    def weigh_in(self, beliefs: Beliefs, nodes: np.ndarray, answers: Evidence, predicted: np.ndarray) -> None:
         """Bayes' rule. An answer that stands comes first even if it is not the likeliest, with a low confidence."""
-        said = self._said
-        by_chance = self.trust.slips * said[labels, None] / said.sum()
-        posterior = predicted * ((1 - self.trust.slips) * Beliefs.certain(labels, len(said))[:] + by_chance) + 1e-12
-        posterior = _hedged(posterior / posterior.sum(1, keepdims=True), METHOD.steady_errors * (1 - self.trust.slips))
-        beliefs.put(nodes, posterior, labels if self.trust.stands else None)
+        said, labels, slips = self._said + 1e-9, answers.labels, self.trust.slips
+        named = indicators(answers.sets, len(said))
+        if answers.is_multi_label:
+            doubt = min(slips, _MOST_DOUBT_OF_A_SET) if self.trust.stands else slips
+            posterior = (1 - doubt) * named + doubt * predicted
+        else:
+            posterior = predicted * ((1 - slips) * named + slips * said[labels, None] / said.sum()) + 1e-12
+            posterior /= posterior.sum(1, keepdims=True)
+        beliefs.put(
+            nodes, _hedged(posterior, METHOD.steady_errors * (1 - slips)), labels if self.trust.stands else None
+        )
 
 
 @on_cpu_if_out_of_memory
@@ -127,20 +161,23 @@ def fit(
     set_trust: float | None = None,
     is_doubted: bool = False,
     prior_saw_answers: bool = False,
+    other: int | None = None,
 ) -> Fitted:
     """`prior_saw_answers` says that they were matched to the prior's classes, so agreeing with it proves nothing."""
-    given, answers = evidence.given(), evidence.answered()
+    judges, answers = evidence.given(), evidence.answered()
+    given = judges.then(evidence.taught())
     of_given = fit_classifier(views, prior, given, class_count) if len(given) else None
-    model = Model(class_count, prior, of_given.classifier if of_given else None)
+    model = Model(class_count, prior, of_given.classifier if of_given else None, other=other)
+    if other is not None:
+        model = replace(model, other_share=_other_share(views, answers.then(given) if not is_doubted else given, other))
     if not len(answers):
-        return Fitted(model, evidence, Trust(0.0, "There were no answers."))
+        return Fitted(model, evidence, Trust(0.0, "There were no answers."), None, of_given)
     both = answers.then(given)
     of_all = fit_classifier(views, prior, both, class_count, from_prior=not prior_saw_answers)
     model = replace(model, by_all=of_all.classifier)
     if set_trust is not None:
-        return Fitted(
-            replace(model, weight=set_trust), evidence, chosen_trust(set_trust, of_all.classifier.slips), of_all
-        )
+        trust = chosen_trust(set_trust, of_all.classifier.slips)
+        return Fitted(replace(model, weight=set_trust), evidence, trust, of_all, of_given)
 
     judged = min(_JUDGED_CELLS // class_count, _JUDGED_ROWS)
 
@@ -158,9 +195,9 @@ def fit(
         habit(
             of_all.classifier.regression.kernel, views.link_weight * _corroboration(views, replace(model, weight=1.0))
         ),
-        isinstance(prior, ClusterPrior),
+        isinstance(original(prior), ClusterPrior),
         conflicts(views, evidence),
-        (predicted(of_all, given, len(answers)), predicted(of_given, given)) if of_given else None,
+        (predicted(of_all, judges, len(answers)), predicted(of_given, judges)) if of_given and len(judges) else None,
         isinstance(prior, EvenPrior) and not len(given),
     )
     trust = judge(found, is_doubted)
@@ -168,17 +205,23 @@ def fit(
         of_all = fit_classifier(views, prior, both, class_count, not prior_saw_answers, trust.slips)
         model = replace(model, by_all=of_all.classifier)
     frequencies = _frequencies(answers.labels, class_count) if trust.stands and trust.weight < 0.5 else None
-    return Fitted(replace(model, weight=trust.weight, frequencies=frequencies), evidence, trust, of_all)
+    return Fitted(replace(model, weight=trust.weight, frequencies=frequencies), evidence, trust, of_all, of_given)
 
 
 def _hedged(probabilities: np.ndarray, doubt: float | np.ndarray) -> np.ndarray:
     return (1 - doubt) * probabilities + doubt / probabilities.shape[1]
 
 
+def _other_share(views: ViewSource, evidence: Evidence, other: int) -> float:
+    evidence = evidence.where(row_sample(len(evidence), _JUDGED_ROWS))
+    doubt, (there, elsewhere) = 1 - views.take(evidence.nodes).familiarity, METHOD.other_pseudo_counts
+    return float((doubt[evidence.labels == other].sum() + there) / (doubt.sum() + there + elsewhere))
+
+
 def _corroboration(views: ViewSource, model: Model) -> float:
     """By the classes' wording if they have any, else by what the answers taught."""
-    if isinstance(model.prior, WordingPrior):
-        return model.prior.corroboration
+    if isinstance(prior := original(model.prior), WordingPrior):
+        return prior.corroboration
     if isinstance(model.prior, EvenPrior) or not views.link_weight:
         return 0.0
     sample = views.take(np.arange(min(len(views), _COMPARED_NODES)))

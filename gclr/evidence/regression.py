@@ -10,7 +10,8 @@ import pandas as pd
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.kernel import Kernel, Rows, fit_kernel
 from gclr.evidence.prior import Prior
-from gclr.evidence.table import GIVEN, Evidence
+from gclr.evidence.sets import indicators
+from gclr.evidence.table import Evidence
 from gclr.views.linalg import tensor
 from gclr.views.views import Views, ViewSource
 
@@ -42,9 +43,9 @@ def fit_regression(
     """
     import torch
 
-    some = evidence.where(varied_rows(evidence.rounds != GIVEN, _KERNEL_ROWS))
-    seen, targets = views.take(some.nodes), Beliefs.certain(some.labels, class_count)[:]
-    kernel = fit_kernel(seen.rows(), targets, prior.probabilities(seen), some.rounds != GIVEN)
+    some = evidence.where(varied_rows(evidence.is_answer, _KERNEL_ROWS))
+    seen, targets = views.take(some.nodes), indicators(some.sets, class_count)
+    kernel = fit_kernel(seen.rows(), targets, prior.probabilities(seen), some.is_answer)
     seen = views.take(evidence.nodes[varied_rows(evidence.labels, most_landmarks)])
     landmarks = {name: view for name, view in seen.rows().items() if name in kernel.view_weights}
     among = kernel.between(landmarks, landmarks).double()
@@ -92,7 +93,7 @@ class _Ridge:
         spread = torch.linalg.solve_triangular(tensor(factor), inputs.T, upper=False).square().sum(0)[:, None]
         errors = (residuals - inputs @ tensor(weights)) / (1 - precision * spread).clamp(min=1e-4)
         scores = Beliefs.empty(len(evidence), self.class_count, _KEPT_SCORES)
-        scores.put(slice(None), Beliefs.certain(evidence.labels, self.class_count)[:] - errors.numpy(force=True))
+        scores.put(slice(None), indicators(evidence.sets, self.class_count) - errors.numpy(force=True))
         return scores
 
     def __getstate__(self) -> dict[str, Any]:
@@ -102,10 +103,10 @@ class _Ridge:
         """Their inputs, their targets, and the precision of each."""
         if self._last is None or self._last[0] is not evidence:
             inputs = self.kernel.between(views.rows(), self.landmarks) @ tensor(self.whitening)
-            noise = tensor(np.array(self.kernel.noise, np.float32)[(evidence.rounds != GIVEN).astype(int)])
+            noise = tensor(np.array(self.kernel.noise, np.float32)[evidence.is_answer.astype(int)])
             missed = (self.kernel.variance - inputs.square().sum(1)).clamp(min=0)
             expected = _mean(self.kernel, self.prior.probabilities(views))
-            residuals = Beliefs.certain(evidence.labels, self.class_count)[:] - expected
+            residuals = indicators(evidence.sets, self.class_count) - expected
             self._last = evidence, (inputs, tensor(residuals), (1 / (noise + missed))[:, None])
         return self._last[1]
 

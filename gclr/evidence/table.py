@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from gclr.io.arrays import places_in
+from gclr.io.arrays import places_in, widened
 
 NO_ANSWER = -1
 GIVEN = 0  # the round of a given label
 CHECK = -1  # the round of an answer about a node that has a given label; it only serves to judge its source
+TAUGHT = -2  # the round of a person's correction: it is learned from, but is no fair sample and so judges no source
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Evidence:
     rounds: np.ndarray
     confidence: np.ndarray  # as the source stated it; NaN where unknown
     pairs: np.ndarray  # [rows, 2]: of a triplet, the sample preferred and the other; else NO_ANSWER
+    further: np.ndarray  # [rows, any]: the labels after the first, and NO_ANSWER. No column unless there may be several
 
     @classmethod
     def of(
@@ -31,9 +33,13 @@ class Evidence:
         confidence: np.ndarray | None = None,
         pairs: np.ndarray | None = None,
     ) -> "Evidence":
+        """`labels` has one for each node, or else a row as in `gclr.evidence.sets`."""
+        sets = labels[:, None] if labels.ndim == 1 else labels
         confidence = np.full(len(nodes), np.nan) if confidence is None else confidence
         pairs = np.full((len(nodes), 2), NO_ANSWER, np.int32) if pairs is None else pairs
-        return cls(nodes, labels, np.full(len(nodes), round_number, np.int8), confidence, pairs)
+        return cls(
+            nodes, sets[:, 0].astype(int), np.full(len(nodes), round_number, np.int16), confidence, pairs, sets[:, 1:]
+        )
 
     @classmethod
     def none(cls) -> "Evidence":
@@ -43,13 +49,18 @@ class Evidence:
         return len(self.nodes)
 
     def then(self, later: "Evidence") -> "Evidence":
-        return Evidence(*map(np.concatenate, zip(self._columns, later._columns, strict=True)))
+        width = max(self.further.shape[1], later.further.shape[1])
+        both = (replace(each, further=widened(each.further, width))._columns for each in (self, later))
+        return Evidence(*map(np.concatenate, zip(*both, strict=True)))
 
     def where(self, keep: np.ndarray) -> "Evidence":
         return Evidence(*(column[keep] for column in self._columns))
 
     def given(self) -> "Evidence":
         return self.where(self.rounds == GIVEN)
+
+    def taught(self) -> "Evidence":
+        return self.where(self.rounds == TAUGHT)
 
     def asked(self) -> "Evidence":
         return self.where(self.rounds > GIVEN)
@@ -73,6 +84,18 @@ class Evidence:
     @cached_property
     def _by_node(self) -> tuple[np.ndarray, np.ndarray]:
         return np.unique(self.nodes, return_index=True)
+
+    @property
+    def is_answer(self) -> np.ndarray:
+        return self.rounds > GIVEN
+
+    @property
+    def is_multi_label(self) -> bool:
+        return self.further.shape[1] > 0
+
+    @property
+    def sets(self) -> np.ndarray:
+        return np.column_stack([self.labels, self.further]).astype(np.int16)
 
     @property
     def samples(self) -> np.ndarray:

@@ -93,14 +93,12 @@ def judge(found: Findings, is_doubted: bool) -> Trust:
         slips, verdict = 1 - weight, "The given labels were predicted better without the answers, which were overruled."
     elif earned < 0.5 and weight < 0.5:
         slips = 1 - weight
-        verdict = (
-            "This model is known to be weak, and its answers did not show otherwise, so they had little or no say."
-        )
+        verdict = "This model is taken to be weak, and its answers did not show otherwise, so they had little say."
     elif conflicting > METHOD.tolerated_conflicts:
         slips = min(found.answers.most_slips, 0.9) if teaches > 0.5 else 1.0
         verdict = (
             "The answers often contradict each other on near-identical texts, or the given labels, so each was "
-            "weighed against what the other nodes suggest."
+            "weighed against what the other documents suggest."
         )
     else:
         stands, verdict = True, _verdict_on_standing(teaches, found.habit, weight)
@@ -167,12 +165,12 @@ def _nats_against(with_answers: Predicted, without: Predicted, class_count: int)
 
 def _verdict_on_standing(teaches: float, habit: float, weight: float) -> str:
     if teaches < 0.5:
-        return "The answers stand for their own nodes, but taught nothing about the others."
+        return "The answers stand for their own documents, but taught nothing about the others."
     if habit > 0.3:
         return (
-            "The answers stand for their own nodes. They follow the wording where the classes follow the links, so "
+            "The answers stand for their own documents. They follow the wording where the classes follow the links, so "
             "they had less say about the others."
         )
     if weight < 0.5:
-        return "The answers stand for their own nodes, but were too unsteady to have much say about the others."
-    return "The answers stand for their own nodes, and were followed for the others."
+        return "The answers stand for their own documents, but were too unsteady to have much say about the others."
+    return "The answers stand for their own documents, and were followed for the others."

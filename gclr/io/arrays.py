@@ -60,3 +60,33 @@ def places_in(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         return np.full(len(wanted), -1)
     places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
     return np.where(keys[places] == wanted, places, -1)
+
+
+def with_columns(table: pa.Table, columns: Mapping[str, Any] | pa.Table) -> pa.Table:
+    """Each takes the place of the one of its name, or else comes last."""
+    own = columns if isinstance(columns, pa.Table) else table_of(columns)
+    return pa.table({name: each[name] for each in (table, own) for name in each.column_names})
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With just those columns; one that it lacks is null."""
+    columns = (table[each.name] if each.name in table.column_names else pa.nulls(len(table)) for each in schema)
+    return pa.table([column.cast(each.type) for column, each in zip(columns, schema, strict=True)], schema=schema)
+
+
+def lists_of(padded: np.ndarray, names: Any = None) -> pa.ListArray:
+    """Each row's values that are not -1, or the names at those places."""
+    starts, values = np.append(0, (padded >= 0).sum(1).cumsum()), padded[padded >= 0].astype(np.int64)
+    return pa.ListArray.from_arrays(pa.array(starts, pa.int32()), values if names is None else named(values, names))
+
+
+def padded(lists: pa.Array | pa.ChunkedArray, values: np.ndarray | None = None) -> np.ndarray:
+    """[rows, the longest], filled up with -1. `values` stand in for those of the lists, one after another."""
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    rows = np.full((len(lengths), lengths.max(initial=1)), -1, np.int16)
+    rows[np.arange(rows.shape[1]) < lengths[:, None]] = pc.list_flatten(lists).to_numpy() if values is None else values
+    return rows
+
+
+def widened(rows: np.ndarray, width: int) -> np.ndarray:
+    return np.pad(rows, [(0, 0), (0, max(width - rows.shape[1], 0))], constant_values=-1)

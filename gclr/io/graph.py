@@ -43,7 +43,7 @@ class Graph:
     any run of numbers, such as the first thousand, is a random sample.
 
     `nodes` has `id`, `text`, the input's `row`, `label` and `split` (places among the names, or -1), `has_text`,
-    `text_hash`, `content` (a longer hash, of the embedding too) and perhaps `embedding`.
+    `text_hash`, `by`, `content` (a longer hash, of the embedding too) and perhaps `embedding`.
     `links` has `neighbours` with their weights: symmetric, and without self-loops; and `hubs`, the hashes of the ids
     without a row that a node has edges to.
     """
@@ -131,7 +131,8 @@ class Graph:
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
         merged = f" Repeated edges merged: {counts.repeated:,}." if counts.repeated else ""
         shared = f" Edges to ids without a text, which link the documents that share one: {counts.shared_ends:,}."
-        return f"{len(self):,} nodes, {counts.kept:,} links.{shared * bool(counts.shared_ends)}{merged}" + (
+        size = f"{len(self):,} nodes, {counts.kept:,} links" if counts.kept else f"{len(self):,} documents, no links"
+        return f"{size}.{shared * bool(counts.shared_ends)}{merged}" + (
             f" Edges dropped: {dropped}." if dropped else ""
         )
 

@@ -50,9 +50,8 @@ class Shards:
         return self.folder / f"{shard:05d}.arrow"
 
     def write(self, shard: int, columns: Mapping[str, Any] | pa.Table) -> None:
-        table = (columns if isinstance(columns, pa.Table) else table_of(columns)).combine_chunks()
-        with writing(self.file(shard)) as sink, pa.ipc.new_file(sink, table.schema) as writer:
-            writer.write_table(table)
+        with writing(self.file(shard)) as sink:
+            write_arrow(sink, columns if isinstance(columns, pa.Table) else table_of(columns))
 
     def read(self, shard: int, *columns: str) -> pa.Table:
         """These columns, or all."""
@@ -101,6 +100,11 @@ class Shards:
         if self.opened is not None:
             self.opened[shard] = table
         return table
+
+
+def write_arrow(sink: Any, table: pa.Table) -> None:
+    with pa.ipc.new_file(sink, table.schema) as writer:
+        writer.write_table(table.combine_chunks())
 
 
 def in_order(parts: Sequence[tuple[pa.Table, np.ndarray]]) -> pa.Table:

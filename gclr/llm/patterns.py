@@ -13,7 +13,7 @@ def without_patterns(schema: Schema, root: Schema | None = None) -> Schema:
     if schema["type"] == "array":
         return {"type": "array", "items": without_patterns(schema["items"], root)}
     if schema["type"] != "object":
-        return {"type": schema["type"]}
+        return {name: schema[name] for name in ("type", "enum") if name in schema}
     fields = {name: without_patterns(each, root) for name, each in schema["properties"].items()}
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 

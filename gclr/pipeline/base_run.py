@@ -92,6 +92,11 @@ class BaseRun(Generic[Settings]):
             self.graph.digest, self.settings, specs, self.characters, self.table.digest if self.table else None
         )
 
+    @property
+    def row_count(self) -> int:
+        """Of its result."""
+        return len(self.graph)
+
     def begin(self, folder: RunFolder) -> None:
         """Keep there what a repeat needs to go on: the picks and the answers."""
         self.is_resumed, self.work = folder.is_resumed, absolute(folder.begin())
@@ -138,11 +143,10 @@ class BaseRun(Generic[Settings]):
             self.memory.put(first := {key: written})
         return first[key]
 
-    def pick(self, rounds: Rounds, fitted: Fitted, predict: Predict) -> np.ndarray:
+    def pick(self, rounds: Rounds, fitted: Fitted, predict: Predict, size: int | None = None) -> np.ndarray:
+        among_all = partial(self.pool.pick, self.views, fitted.evidence.asked().nodes, rounds.done)
         with self.progress.stage("pick the nodes"):
-            return rounds.pick(
-                fitted, predict, partial(self.pool.pick, self.views, fitted.evidence.asked().nodes, rounds.done)
-            )
+            return rounds.pick(fitted, predict, among_all, size)
 
     def ask(self, questioner: Questioner, nodes: np.ndarray, offered: np.ndarray, *occasion: Any) -> pa.Table:
         """`occasion` is whatever, beside the run's identity, decides the questions."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +10,13 @@ from gclr.codebook import Codebook, Concept
 from gclr.evidence.beliefs import Beliefs
 from gclr.io.graph import Graph
 from gclr.io.progress import Progress
+from gclr.llm.model import LanguageModel
+from gclr.llm.prompt import Templates
 from gclr.methods.gclr.levels import broad_groups
 from gclr.methods.gclr.names import NO_CONTENT, complete_codebook
 from gclr.methods.gclr.naming import Namer
 from gclr.methods.gclr.profiles import Profile, profile_clusters
+from gclr.pipeline.base_run import BaseRun
 from gclr.views.views import GraphViews
 
 
@@ -46,6 +50,12 @@ class ClusterNames:
         of_parents = replace(self, namer=self.namer and replace(self.namer, kind="parent"))
         names = of_parents.codebook(self.profiles(broad), alone, codebook.names).names
         return codebook.under([names[group] for group in groups])
+
+
+def namer_of(run: BaseRun[Any], model: LanguageModel, templates: Templates, refine: bool = True) -> Namer:
+    settings, is_small = run.settings, run.model_spec is not None and run.model_spec.is_weak
+    wishes = (settings.about, run.characters // 3, refine, settings.language)
+    return Namer(run.graph, model, templates, *wishes, in_one_call=settings.batch is not None, is_small=is_small)
 
 
 def with_empty_group(codebook: Codebook) -> Codebook:

@@ -23,7 +23,7 @@ from gclr.methods.gclr.questions import ClusterQuestioner, calls_per_node, offer
 from gclr.methods.gclr.refinement import Refinement
 from gclr.methods.gclr.replies import Interpreter
 from gclr.pipeline.base_run import BaseRun, Labels
-from gclr.pipeline.cluster_names import ClusterNames, with_empty_group
+from gclr.pipeline.cluster_names import ClusterNames, namer_of, with_empty_group
 from gclr.pipeline.discovery import FEWEST_READ, Discovered, Discovery
 from gclr.pipeline.starts import MOST_EMPTY_SHARE, Starts
 from gclr.pipeline.viewing import MOST_NODES_HELD_WHOLE
@@ -105,7 +105,7 @@ class ClusterRun(BaseRun[ClusterSettings]):
         return Discovery(self, self._templates)
 
     def discover(self) -> None:
-        """Unless it succeeds, the start goes on with what is left of the budget."""
+        """Unless it succeeds, the start goes on with what is left of the budget, and the model is taken to be weak."""
         if not self.discovers:
             return
         start = self.refinement
@@ -116,7 +116,7 @@ class ClusterRun(BaseRun[ClusterSettings]):
             self.views = self.discovered.labelling.views
         # A failed draft has taken a round trip.
         budget, most = 0 if len(self.discovery.asked) else self.budget, 1 if self.settings.batch else None
-        start.rounds = replace(start.rounds, budget=budget, most=most)
+        start.rounds = replace(start.rounds, budget=budget, most=most, is_doubted=True)
 
     @property
     def most_calls(self) -> int:
@@ -215,15 +215,8 @@ class ClusterRun(BaseRun[ClusterSettings]):
     def namer(self) -> Namer:
         assert self.model is not None
         settings = self.settings
-        wishes = (settings.about, self.characters // 3, settings.refine_names, settings.language)
-        return Namer(
-            self.graph,
-            self.model,
-            self._templates,
-            *wishes,
-            in_one_call=settings.batch is not None,
-            is_small=self.model_spec is not None and self.model_spec.is_weak,
-        )
+        namer = namer_of(self, self.model, self._templates, settings.refine_names)
+        return replace(namer, is_small=True) if self.discovery and not self.discovered else namer
 
     @cached_property
     def _questioner(self) -> ClusterQuestioner:

@@ -10,6 +10,7 @@ import pandas as pd
 from gclr.codebook import Codebook
 from gclr.methods.gclr.metrics import all_scores, matching
 from gclr.methods.gclr.profiles import Profile
+from gclr.pipeline.agreement import agreement
 from gclr.pipeline.base_run import Finished, Labels, asking_counts
 from gclr.pipeline.cluster_run import ClusterRun
 from gclr.stages.columns import SOURCES, ClusterColumns
@@ -23,8 +24,10 @@ def finish(run: ClusterRun, labels: Labels, codebook: Codebook, profiles: Sequen
     if run.discovery and len(tried := run.discovery.asked) and not run.discovered:
         asking, trust = asking_counts(tried, refinement.rounds) | {"rounds": 1}, replace(trust, verdict="")
     classes = zip(codebook.classes, profiles, counts.sizes.tolist(), strict=True)
+    agreed = agreement(run, refinement.fitted, labels)
     summary = run.summary(
         asking,
+        agreement=agreed and asdict(agreed),
         discovery=run.discovery and {"kept": bool(run.discovered), "verdict": run.discovery.verdict},
         k=len(profiles),
         k_candidates=[] if settings.k or run.table or run.discovered else _candidates(run),

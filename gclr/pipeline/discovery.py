@@ -139,8 +139,7 @@ class Discovery:
         return self._fitted_to_size(drafts, spare)
 
     def _try(self, drafts: list[Draft], nodes: np.ndarray) -> Trial:
-        labelling = self.labelling(codebook_of([*drafts, NONE_OF_THESE]), trust=None)
-        labelling.always_offered = len(drafts)
+        labelling = self.labelling(codebook_of([*drafts, NONE_OF_THESE]).with_other(NONE_OF_THESE.name), trust=None)
         labelling.ask_about(nodes, 1)
         fitted, replies, self.asked = labelling.fitted, labelling.replies, labelling.fitted.evidence.asked()
         doubts, rows = np.zeros((len(nodes), len(drafts) + 1)), np.searchsorted(nodes, array(replies, "node"))

@@ -1,5 +1,6 @@
 """One `label` run on a workbench: its checks, its sources of evidence, and its rounds."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -7,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from gclr.asking.classes import check_codebook, classes_named
+from gclr.asking.classes import check_codebook, sets_named
 from gclr.asking.questions import SCORES
-from gclr.asking.replies import calibrated, fit_liking, never_offered
+from gclr.asking.replies import calibrated, fit_liking, listed, never_offered
 from gclr.asking.rounds import Rounds
 from gclr.asking.selection import by_model
 from gclr.errors import GclrError
@@ -19,21 +20,22 @@ from gclr.evidence.prior import EvenPrior, Prior, WordingPrior
 from gclr.evidence.table import CHECK, GIVEN, NO_ANSWER, Evidence
 from gclr.io.arrays import array
 from gclr.io.readers.labels import load_codebook
+from gclr.io.spreadsheet import SEPARATOR
 from gclr.llm.prompt import Templates
 from gclr.llm.templates import load_templates
 from gclr.methods.vgrl import PROMPT_TEMPLATES
 from gclr.methods.vgrl.example import read_example
 from gclr.methods.vgrl.neighbourhoods import Reader
-from gclr.methods.vgrl.questioner import LabelQuestioner
+from gclr.methods.vgrl.questioner import LabelQuestioner, MultiLabelQuestioner
 from gclr.pipeline.base_run import BaseRun, Labels
 from gclr.pipeline.viewing import wording_sample
 from gclr.pipeline.workbench import Workbench
 from gclr.run.evidence_file import EVIDENCE
 from gclr.run.identity import RunIdentity
 from gclr.settings import LabelSettings
-from gclr.stages.columns import KEPT_CLASSES, LabelColumns
+from gclr.stages.columns import KEPT_CLASSES, Decider, LabelColumns
 from gclr.stages.pick import beliefs_of
-from gclr.stages.predict import Twins
+from gclr.stages.predict import Decision, Twins
 from gclr.stages.views import ShardedViews
 from gclr.views.linalg import row_sample
 from gclr.views.views import Views
@@ -46,16 +48,29 @@ class LabelRun(BaseRun[LabelSettings]):
     command, own_files, recorded_nodes = "label", (EVIDENCE,), 1000
 
     def __init__(self, bench: Workbench, settings: LabelSettings) -> None:
-        self.codebook = load_codebook(settings.codebook, bench.reading)
-        check_codebook(self.codebook)
-        self.class_count, given = len(self.codebook.classes), self._given(bench, settings)
+        codebook = load_codebook(settings.codebook, bench.reading)
+        self.codebook = codebook.with_other(settings.other.strip()) if settings.other else codebook
+        check_codebook(self.codebook, settings.multi_label)
+        given = self._given(bench, settings)
         self.example = read_example(settings.example)
         self.templates = load_templates(PROMPT_TEMPLATES, settings.templates)
         super().__init__(bench, settings)
         self.given = given
         self.replies = SCORES.empty_table()  # the model's
         self.liking: np.ndarray | None = None  # the model's, for each class's name
-        self.always_offered: int | None = None  # a class that is on every shortlist
+        self.checked = self._evidence(np.array([], int), [], 1)  # the answers of a proof, which are not learned from
+
+    @property
+    def class_count(self) -> int:
+        return len(self.codebook.classes)
+
+    @property
+    def asked(self) -> Evidence:
+        return self.fitted.evidence.asked().then(self.checked)
+
+    @property
+    def spent(self) -> int:
+        return int((self.asked.nodes < len(self.graph)).sum())
 
     def inside(self, outer: BaseRun[Any], templates: Templates) -> Self:
         """As a part of another run, whose budget and folder it uses."""
@@ -76,6 +91,11 @@ class LabelRun(BaseRun[LabelSettings]):
             notes.append("That is all of them. To label them afresh and score the result, add --hide-labels.")
         if self.table and self.table.unknown_ids:
             notes.append(f"Ignored {self.table.unknown_ids:,} answers whose ids are not in the graph.")
+        if self.settings.target:
+            source = self.model_spec.name if self.model_spec else "the table"
+            goal = f"until {100 * self.settings.target:g}% of the labels are proven to equal its answers"
+            weak = " It is known to be weak, so those may be worse than the labels without it." * self.is_doubted
+            return [*notes, f"Plan: ask {source} about up to {self.budget:,} nodes, {goal}.{weak}"]
         if self.model_spec and self.budget:
             calls = f"up to {self.most_calls:,} calls about {self.budget:,} nodes"
             return [*notes, f"Plan for {self.model_spec.name}: {calls}."]
@@ -123,53 +143,87 @@ class LabelRun(BaseRun[LabelSettings]):
         while self.rounds.left:
             self.ask_a_round(again if self.rounds.done == 1 else again[:0])
 
-    def ask_a_round(self, again: np.ndarray | None = None) -> None:
-        nodes = self.pick(self.rounds, self.fitted, partial(by_model, self.fitted.model, KEPT_CLASSES))
+    def ask_a_round(self, again: np.ndarray | None = None, size: int | None = None) -> None:
+        nodes = self.pick(self.rounds, self.fitted, partial(by_model, self.fitted.model, KEPT_CLASSES), size)
         if self.table:
-            self.fitted = self._fit(self.fitted.evidence.then(self._from_table(nodes)))
+            checks = Evidence.none() if self.rounds.done else self._from_table(self.given.nodes, CHECK)
+            said = self._from_table(nodes, self.rounds.done + 1).then(checks.where(checks.labels != NO_ANSWER))
+            self.fitted = self._fit(self.fitted.evidence.then(said))
         else:
             self.ask_about(nodes if again is None else np.union1d(nodes, again), self.rounds.done + 1)
         self.rounds.end_round(self.fitted)
 
+    def check(self, nodes: np.ndarray) -> Evidence:
+        """Ask about these, as a round of their own, and leave the model as it is."""
+        self.rounds.done += 1
+        in_order, number = np.sort(nodes), self.rounds.done
+        if self.table:
+            said = self._from_table(in_order, number)
+        else:
+            said = self._read(self._evidence(in_order, [None] * len(nodes), number), self._replies(in_order, number))
+        self.checked = self.checked.then(said)
+        return said.where(said.rows_of(nodes))
+
+    def learn_from_checks(self) -> None:
+        self.fitted = self._fit(self.fitted.evidence.then(self.checked))
+        self.checked = self.checked.where(np.array([], int))
+
+    def decider(self) -> Decider:
+        """A table may say different things of twins, and a model does not."""
+        checked = self.checked.answered()
+        twins = Twins.of(self.views, checked, are_followed=self.table is None)
+        return Decider(self.fitted, Twins.of(self.views, self.fitted.settled), checked, twins)
+
+    def columns(self) -> Decision:
+        settings, known = self.settings, (self.decider(), self.start.model, self.given, self.asked)
+        return LabelColumns(*known, settings.min_confidence, settings.asked_source, settings.is_hosted)
+
     def decide(self) -> Labels:
         self._check_what_was_said()
-        fitted, settings = self.fitted, self.settings
-        known = (fitted, Twins.of(self.views, fitted.settled), self.start.model, self.given, fitted.evidence.asked())
-        columns = LabelColumns(*known, settings.min_confidence, settings.asked_source, settings.is_hosted)
-        return self.label_every_node(columns, self.class_count, self.stages_after(fitted))
+        return self.label_every_node(self.columns(), self.class_count, self.stages_after(self.fitted, self.checked))
 
     def _fit(self, evidence: Evidence) -> Fitted:
-        views, prior = self.views, self.prior
+        views, prior, other = self.views, self.prior, self.codebook.other
         with self.progress.stage("fit the model"):
-            return fit(views, prior, evidence, self.class_count, self.settings.trust, self.is_doubted)
+            return fit(views, prior, evidence, self.class_count, self.settings.trust, self.is_doubted, other=other)
 
-    def _from_table(self, nodes: np.ndarray) -> Evidence:
+    def _evidence(self, nodes: np.ndarray, labels: Sequence[str | None], number: int) -> Evidence:
+        return Evidence.of(nodes, sets_named(labels, self.codebook, self.settings.multi_label), number)
+
+    def _from_table(self, nodes: np.ndarray, number: int) -> Evidence:
         assert self.table is not None
-        classes = np.append(classes_named(self.table.names, self.codebook), NO_ANSWER)
-        evidence = Evidence.of(nodes, classes[self.consult(nodes)], self.rounds.done + 1)
-        if self.rounds.done:
-            return evidence
-        checks = Evidence.of(self.given.nodes, classes[self.consult(self.given.nodes)], CHECK)
-        return evidence.then(checks.where(checks.labels != NO_ANSWER))
+        sets = sets_named([*self.table.names, None], self.codebook, self.settings.multi_label)
+        return Evidence.of(nodes, sets[self.consult(nodes)], number)
 
     def ask_about(self, nodes: np.ndarray, number: int) -> None:
         """Put the round of this number to the model, and fit again."""
-        settings = self.settings.model_copy(update={"context": self.context})
-        reader = Reader(settings, self.characters, self.given, self.codebook.names)
-        questioner = LabelQuestioner(self.templates, reader, self.example, self.codebook)
-        self.replies = pa.concat_tables([self.replies, self.ask(questioner, nodes, self._shortlists(nodes), number)])
-        asked = self.fitted.evidence.asked()
-        asked = asked.where(~np.isin(asked.nodes, nodes)).then(
-            Evidence.of(nodes, np.full(len(nodes), NO_ANSWER), number)
-        )
+        self._replies(nodes, number)
+        evidence = self.fitted.evidence.where(~np.isin(self.fitted.evidence.nodes, nodes))
+        evidence = evidence.then(self._evidence(nodes, [None] * len(nodes), number))
         some = self.replies.take(row_sample(len(self.replies), _CALIBRATION_ROWS))
+        calibrates = self.settings.calibrate and not self.settings.multi_label
         # The liking is measured against a guess at each node's class. The first guess has seen no answer yet.
-        for _ in range(2 if settings.calibrate and number == 1 else 1):
+        for _ in range(2 if calibrates and number == 1 else 1):
             self.liking = np.zeros(self.class_count, np.float32)
-            if settings.calibrate:
+            if calibrates:
                 guessed = beliefs_of(self.views, partial(by_model, self.fitted.model, 1), array(some, "node"))
                 self.liking = fit_liking(some, guessed.best, self.class_count)
-            self.fitted = self._fit(self.given.then(calibrated(asked, self.replies, self.liking)))
+            self.fitted = self._fit(self._read(evidence, self.replies))
+
+    def questioner(self) -> LabelQuestioner | MultiLabelQuestioner:
+        settings = self.settings.model_copy(update={"context": self.context})
+        reader = Reader(settings, self.characters, self.given, self.codebook.names)
+        kind = MultiLabelQuestioner if settings.multi_label else LabelQuestioner
+        return kind(self.templates, reader, self.example, self.codebook)
+
+    def _replies(self, nodes: np.ndarray, number: int) -> pa.Table:
+        replies = self.ask(self.questioner(), nodes, self._shortlists(nodes), number)
+        self.replies = pa.concat_tables([self.replies, replies])
+        return replies
+
+    def _read(self, asked: Evidence, replies: pa.Table) -> Evidence:
+        assert self.liking is not None
+        return listed(asked, replies) if self.settings.multi_label else calibrated(asked, replies, self.liking)
 
     def _shortlists(self, nodes: np.ndarray) -> np.ndarray:
         """Where nothing speaks for any class, a shortlist would be a blind one."""
@@ -177,37 +231,43 @@ class LabelRun(BaseRun[LabelSettings]):
             return np.broadcast_to(np.arange(self.class_count, dtype=np.int16), (len(nodes), self.class_count))
         likeliest = partial(_with_the_prior, self.fitted.model, self.settings.shortlist)
         offered = beliefs_of(self.views, likeliest, nodes).classes
-        if self.always_offered is not None:
-            offered[(offered != self.always_offered).all(1), -1] = self.always_offered
+        if (other := self.codebook.other) is not None:
+            offered[(offered != other).all(1), -1] = other
         return np.sort(offered, axis=1)
 
     def _check_what_was_said(self) -> None:
-        asked, note = self.fitted.evidence.asked(), self.progress.note
+        asked, note = self.asked.where(self.asked.nodes < len(self.graph)), self.progress.note
         if self.table and len(strange := asked.nodes[asked.labels == NO_ANSWER]):
             share = f"{len(strange):,} of the {len(asked):,} answers"
             example = self.table.names[self.consult(strange[:1])[0]]
             problem = f"{share} name no class of the codebook, such as {example!r}."
-            if 2 * len(strange) > len(asked):
+            problem += " For several labels in a cell, add --multi-label." * self._may_be_several(example)
+            if 2 * len(strange) > len(self.asked):
                 raise GclrError(problem)
             note(f"{problem} They were left out.")
         if len(self.replies) and (unseen := never_offered(self.replies, self.class_count)):
             note(f"Classes on no node's shortlist: {len(unseen):,}, such as {self.codebook.names[unseen[0]]!r}.")
-        if isinstance(self.prior, EvenPrior) and not len(self.given) and not len(asked.answered()):
+        if isinstance(self.prior, EvenPrior) and not (self.fitted.evidence.labels != NO_ANSWER).any():
             raise GclrError(
                 "There is nothing to label by: no answers, no given labels, and no word of the codebook is in the "
                 "texts. Describe the classes, use a model, or label a few nodes."
             )
 
+    def _may_be_several(self, label: str) -> bool:
+        return SEPARATOR in label and sets_named([label], self.codebook, True)[0, 0] != NO_ANSWER
+
     def _given(self, bench: Workbench, settings: LabelSettings) -> Evidence:
-        if not (names := bench.graph.label_names) or settings.hide_labels:
-            return Evidence.none()
-        classes = classes_named(names, self.codebook)
-        if strange := [name for name, found in zip(names, classes, strict=True) if found == NO_ANSWER]:
+        names = [] if settings.hide_labels else bench.graph.label_names
+        sets = sets_named(names, self.codebook, settings.multi_label)
+        if not names:
+            return Evidence.of(np.array([], int), sets)
+        if strange := [name for name, found in zip(names, sets[:, 0], strict=True) if found == NO_ANSWER]:
+            several = "add --multi-label, " * self._may_be_several(strange[0])
             raise GclrError(
                 f"The `label` column has labels that the codebook lacks ({len(strange):,}), such as {strange[0]!r}. "
-                "Add them to the codebook, or leave the column out with --hide-labels."
+                f"Add them to the codebook, {several}or leave the column out with --hide-labels."
             )
-        return Evidence.of(array(bench.given_labels, "node"), classes[array(bench.given_labels, "label")], GIVEN)
+        return Evidence.of(array(bench.given_labels, "node"), sets[array(bench.given_labels, "label")], GIVEN)
 
 
 def _with_the_prior(model: Model, kept: int, _nodes: np.ndarray, views: Views) -> Beliefs:

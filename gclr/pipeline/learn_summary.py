@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gclr.pipeline.agreement import of_held_out_answers
 from gclr.pipeline.base_run import Finished, Labels
 from gclr.pipeline.label_summary import accuracy, macro_f1
 from gclr.pipeline.learn_run import LearnRun
@@ -20,6 +21,7 @@ def finish(run: LearnRun, labels: Labels) -> Finished:
     summary = run.summary(
         {"optimizer_model": run.optimizer_spec and asdict(run.optimizer_spec), "asked": asked}
         | {"answered": asked - len(run.asker.skipped) if run.asker else 0},
+        agreement=_agreement(run, labels.counts),
         links={"weight": run.views.link_weight, "context": run.context},
         split={"fit": len(split.fit), "validation": len(split.validation), "test": split.held_out},
         classes=[
@@ -40,6 +42,16 @@ def finish(run: LearnRun, labels: Labels) -> Finished:
     layout = Layout(LearnColumns.assigned, LearnColumns.traced, {**names, **own}, run.notes(True))
     tensors = {"option_prior": run.best.predictions.prior} if run.best else {}
     return Finished(labels, layout, summary, run.graph_model, tensors, history=[asdict(step) for step in run.steps])
+
+
+def _agreement(run: LearnRun, counts: Counts) -> dict[str, Any] | None:
+    rows = counts.asked[counts.asked["llm_label"] >= 0]
+    if rows.empty:
+        return None
+    misses = np.repeat((rows["start"] != rows["llm_label"]).to_numpy(), rows["count"])
+    kept = float(np.average(rows["best"] == rows["llm_label"], weights=rows["count"]))
+    unasked = len(run.pool) - len(run.asked_nodes)
+    return asdict(of_held_out_answers(misses, unasked, kept, is_fair=run.settings.query == "random" or not unasked))
 
 
 def held_out_scores(run: LearnRun, counts: Counts) -> dict[str, Any] | None:

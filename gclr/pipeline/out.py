@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from gclr.errors import GclrError
 from gclr.io.progress import Progress
@@ -19,8 +20,16 @@ from gclr.run.safekeeping import cannot_repair, make_ready, stored_summary
 from gclr.run.summary import Summary
 from gclr.settings.locations import absolute, locate
 
+Run = TypeVar("Run", bound=BaseRun[Any])
 
-def run_once(run: BaseRun[Any], out: str | Path | None, overwrite: bool, compute: Callable[[], Finished]) -> Result:
+
+def run_once(
+    run: Run,
+    out: str | Path | None,
+    overwrite: bool,
+    compute: Callable[[], Finished],
+    write: Callable[[Run, Finished, RunFolder], Summary] | None = None,
+) -> Result:
     """Compute the result, unless `out` already holds it. Without `out`, its files last as long as it does."""
     bench, names, fingerprint = run.bench, file_names(run, with_report=out is not None), run.identity.fingerprint
     scratch = ScratchFolder() if out is None else None
@@ -33,8 +42,7 @@ def run_once(run: BaseRun[Any], out: str | Path | None, overwrite: bool, compute
         prepare(folder, bench)
         if (summary := _reuse(folder, bench.progress)) is None:
             run.begin(folder)
-            write_run(run, finished := compute(), folder, with_report=out is not None)
-            summary = finished.summary
+            summary = (write or partial(write_run, with_report=out is not None))(run, compute(), folder)
         result = Result(summary, scratch or folder.path, bench.graph.id_dtype)
     for line in skip_lines(summary):
         bench.progress.warn(line)

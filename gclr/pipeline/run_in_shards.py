@@ -12,6 +12,7 @@ from gclr.io.shards import Sharding, Shards
 from gclr.io.storage import writing
 from gclr.run.stored_run import StoredRun
 from gclr.stages.features import noise_rows
+from gclr.stages.kept import KeptVectors, KeptViews
 from gclr.stages.newcomers import OldNodes
 from gclr.stages.read import SHARD_NODES
 from gclr.stages.runner import Stages
@@ -36,8 +37,8 @@ class RunInShards:
 
     def nodes(self, stages: Stages) -> OldNodes:
         stored, trace = self._stored, self._stored.trace
-        if sharded := stored.sharded(stages.machine):
-            return OldNodes(trace, sharded.vectors, stored.assignments, sharded.vectors.sharding)
+        if kept := stored.vectors(stages.machine):
+            return OldNodes(trace, kept, stored.assignments, kept.sharding)
         vectors = stages.shards("old-vectors", sharding := Sharding(len(stored), SHARD_NODES))
         for shard in sharding if stored.space else ():
             nodes = sharding.nodes(shard)
@@ -64,3 +65,10 @@ class RunInShards:
         weight = 1.0 if self._is_mute else stored.summary.settings.get("link_weight")
         shards = sample_views(stages, smooth(stages, graph, _JOINED_ONLY, vectors, weight != 0), weight, False).shards
         return shards.viewer, {name: (each, "spread") for name, each in shards.over_links.items()}
+
+    def kept_views(self, stages: Stages, vectors: Shards) -> KeptViews:
+        """In the run's own order of nodes."""
+        viewer, over_links = self.views(stages, vectors)
+        places = None if self.order is None else np.argsort(self.order)
+        wording = self._stored.required_space().wording if "words" in vectors.names() else None
+        return KeptViews(KeptVectors(vectors, over_links, places), len(self._stored), viewer, wording, stages)

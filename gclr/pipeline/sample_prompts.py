@@ -9,6 +9,7 @@ from gclr.codebook import Codebook, Concept
 from gclr.evidence.beliefs import Beliefs
 from gclr.io.graph import Graph
 from gclr.llm.prompt import Document, Prompt
+from gclr.llm.requests import Choose
 from gclr.methods.gclr.cluster_count import most_clusters
 from gclr.methods.gclr.names import complete_codebook
 from gclr.methods.gclr.profiles import Profile
@@ -35,6 +36,7 @@ class Calls:
     prompts: list[Prompt]
     written_characters: int = 0
     added_characters: int = 0  # of an earlier reply that each prompt will hold
+    options: tuple[str, ...] = ()  # of a choice
 
 
 def cluster_calls(run: ClusterRun) -> Iterator[Calls]:
@@ -60,7 +62,7 @@ def cluster_calls(run: ClusterRun) -> Iterator[Calls]:
         offered = offer(settings, nodes, beliefs, lambda: beliefs)
         questions = run.questioner_of(codebook, profiles, 1.0).questions(graph, nodes, offered)
         count = run.most_calls // (1 + settings.reason)
-        yield from _choices("ask about nodes", count, [each.prompt for each in questions], settings.reason)
+        yield from _choices("ask about nodes", count, questions, settings.reason)
 
 
 def _discovery_calls(run: ClusterRun, k: int, nodes: np.ndarray) -> Iterator[Calls]:
@@ -88,6 +90,7 @@ def learn_calls(run: LearnRun) -> Iterator[Calls]:
 
 
 def label_calls(run: LabelRun) -> Iterator[Calls]:
+    """A list of labels is taken to cost as much as a choice."""
     offered = Codebook(
         classes=tuple(run.codebook.classes[at] for at in row_sample(run.class_count, run.settings.shortlist))
     )
@@ -102,16 +105,17 @@ def _predictor_calls(run: LearnRun | LabelRun, codebook: Codebook, predictions: 
     asked_to_sum_up = [summary_prompt(run.templates, settings, each) for each in around]
     yield Calls("sum up neighbours", summaries, asked_to_sum_up, SUMMARY_CHARACTERS * 3 // 4)
     readings = [Reading.of(each, each.document.text[:SUMMARY_CHARACTERS] if summaries else None) for each in around]
-    prompts = [predictor.question(predictor.options(codebook), reading).prompt for reading in readings]
-    yield from _choices("predict classes", predictions, prompts, settings.reasoning != "none", len(run.example or ""))
+    questions = [predictor.question(predictor.options(codebook), reading) for reading in readings]
+    yield from _choices("predict classes", predictions, questions, settings.reasoning != "none", len(run.example or ""))
 
 
 def _choices(
-    what: str, count: int, prompts: list[Prompt], reasoned: bool, example_characters: int = 0
+    what: str, count: int, questions: list[Choose], reasoned: bool, example_characters: int = 0
 ) -> Iterator[Calls]:
+    prompts, options = [each.prompt for each in questions], questions[0].options if questions else ()
     if reasoned:
         yield Calls("reason first", count, prompts, _REASONING_CHARACTERS, example_characters)
-    yield Calls(what, count, prompts, added_characters=_REASONING_CHARACTERS * reasoned)
+    yield Calls(what, count, prompts, added_characters=_REASONING_CHARACTERS * reasoned, options=options)
 
 
 def _described(codebook: Codebook, graph: Graph, characters: int, keep: bool = False) -> Codebook:

@@ -23,6 +23,7 @@ from gclr.pipeline.label_summary import hidden_label_scores
 from gclr.pipeline.learn_run import LearnRun
 from gclr.pipeline.learn_summary import held_out_scores
 from gclr.pipeline.starts import Starts
+from gclr.pipeline.target import spend
 from gclr.pipeline.trial_bench import TrialBench
 from gclr.settings import ClusterSettings, LabelSettings, RunSettings
 from gclr.stages.pick import beliefs_of
@@ -62,11 +63,11 @@ def _record(run: BaseRun[Any], host: Any) -> TrialRecord:
     if isinstance(run, ClusterRun):
         return _of_cluster(run, host)
     if isinstance(run, LabelRun):
-        while run.rounds.left:
-            run.ask_a_round()
+        spend(run)
+        host.count_asked(run.checked.nodes)
         labels, answers = run.decide(), run.fitted.answers
         record = _with_answers(run, labels, run.fitted, answers, _left_out(run.views, run.fitted), host)
-        return replace(record, scores=_known(hidden_label_scores(run, labels.counts) or {}), names=run.codebook.names)
+        return replace(record, scores=_known(hidden_label_scores(run, labels) or {}), names=run.codebook.names)
     assert isinstance(run, LearnRun)
     list(run.learn())
     scores = {"validation_accuracy": run.validation_accuracy["llm" if run.model else "graph"]}

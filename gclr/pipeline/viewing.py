@@ -74,11 +74,7 @@ class Viewing:
             tfidf, embedding = views.shards.tfidf(core, words), views.sample.own.kinds.get("embedding")
             sample = wording_sample(views)
             if (spec := self.encoder_spec(settings)) is not None and embedding is not None:
-                encoded = (
-                    embedding[sample],
-                    featuriser.means[: featuriser.embedding_width],
-                    self.vectors(spec, classes),
-                )
+                encoded = (embedding[sample], featuriser.mean_embedding, self.vectors(spec, classes))
             wording = Wording.fit(tfidf[sample], words, classes, encoded) if len(sample) else None
             return views if wording is None else views.beside(wording.of(tfidf, embedding))
 
@@ -106,7 +102,7 @@ class Viewing:
     ) -> Shards:
         """Of every node. Workers with an encoder each take whole shards, if they can reach them."""
         self._engines.release()
-        vectors, on_gpu = stages.shards("vectors", self._graph.sharding), self._ray_cluster.uses_gpus(settings.device)
+        vectors, on_gpu = stages.shards("vectors", graph.sharding), self._ray_cluster.uses_gpus(settings.device)
         needs = Needs([self._cache.folder.parent], gpu=on_gpu, actors=settings.max_replicas)
         encode = Encode(graph, spec, LocalEncoder(), self._cache, vectors, more, known=known, minority=minority)
         if not stages.spreads(len(vectors.sharding), needs):

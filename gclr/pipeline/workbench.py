@@ -7,10 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from gclr.errors import naming_system_errors
 from gclr.io.caches import content_key, open_store
+from gclr.io.graph import Graph
 from gclr.io.progress import Progress
 from gclr.io.readers.graph_tables import GraphTables, graph_tables
 from gclr.io.readers.labels import load_codebook
@@ -23,9 +25,12 @@ from gclr.settings import ColumnSettings, InMemory, RunSettings, idle_settings
 from gclr.settings.locations import Location, locate
 from gclr.settings.method import METHOD
 from gclr.stages.answer_table import AnswerTable, read_answer_table
+from gclr.stages.arrivals import rows_of
 from gclr.stages.clean import clean, find_boilerplate
 from gclr.stages.pick import given_labels
 from gclr.stages.read import Outsiders, likely_size, read_graph, source_key
+from gclr.stages.runner import Stages
+from gclr.views.boilerplate import Boilerplate
 from gclr.views.hardware import cpu_only
 
 
@@ -48,6 +53,7 @@ class Workbench:
         self._reading_stages = sized.within(f"read-{key}")
         content = content_key(self.graph.digest, tables.chosen.clean)[:16]
         self.stages = sized.within(f"graph-{METHOD.version}-{content}-{self.graph.sharding.shard_nodes}")
+        self.boilerplate: Boilerplate | None = None
         if outsiders is None:  # `assign` cleans its documents as their run did
             with self.progress.stage("clean the texts"):
                 self.boilerplate = find_boilerplate(self.stages, self.graph) if tables.chosen.clean else None
@@ -60,6 +66,12 @@ class Workbench:
     def begin(self) -> None:
         """From here on, a job that fails keeps its finished shards."""
         self._space.begin(self._reading_stages, self.stages)
+
+    def narrow(self, graph: Graph, nodes: np.ndarray, stages: Stages) -> None:
+        """To the `graph` of these nodes alone. Any table of answers must have been read."""
+        self.graph, self.stages = graph, stages
+        for at, (source, table) in enumerate(self._tables.items()):
+            self._tables[source] = replace(table, labels=rows_of(stages, f"answers-{at}", table.labels, nodes))
 
     @contextmanager
     def standing_by(self) -> Iterator[None]:
@@ -108,7 +120,10 @@ def open_workbench(
     reading = Reading(settings.encoding, progress.warn, used={str(getattr(settings, "answers", ""))})
     with naming_system_errors():
         if codebook := getattr(settings, "codebook", None):
-            reading.class_names = load_codebook(codebook, reading).names
+            reading.class_names = [
+                *load_codebook(codebook, reading).names,
+                *filter(None, [getattr(settings, "other", None)]),
+            ]
         with progress.stage("read the graph"):
             tables = graph_tables(graph, edges, settings, folder, reading)
         home = None if out is None else locate(out)

@@ -11,20 +11,22 @@ import pyarrow.compute as pc
 from gclr.io.arrays import array
 from gclr.io.caches import content_key
 from gclr.io.graph import Graph
-from gclr.io.node_files import TRACE_ROWS_PER_GROUP, NodeFiles
+from gclr.io.node_files import TRACE_ROWS_PER_GROUP, VECTORS, NodeFiles
 from gclr.io.parquet_rows import write_parquet
-from gclr.io.shards import Shards
+from gclr.io.shards import Shards, write_arrow
 from gclr.io.storage import remove_folder
 from gclr.llm.transcript import TRANSCRIPT
 from gclr.pipeline.base_run import BaseRun, Finished
 from gclr.report.atlas import Nodes
+from gclr.report.breakdown import Breakdown
 from gclr.report.page import run_page
 from gclr.run.evidence_file import EVIDENCE, evidence_tables
 from gclr.run.folder import ASSIGNMENTS, CODEBOOK, HISTORY, REPORT, SUMMARY, TRACE, Content, RunFolder, json_bytes
 from gclr.run.saved_model import MODEL, Space, model_bytes
-from gclr.run.summary import ShardSummary
+from gclr.run.summary import ShardSummary, Summary
 from gclr.settings.locations import absolute
 from gclr.stages.executor import Needs
+from gclr.stages.views import SAMPLE_NODES
 from gclr.stages.write import WriteNodeFiles, in_input_order, tables_in
 from gclr.views.keywords import KEYWORD_CHARACTERS, keyword_source
 
@@ -32,11 +34,19 @@ MOST_NODES_IN_SINGLE_FILES = 2**16
 
 
 def file_names(run: BaseRun[Any], with_report: bool) -> tuple[str, ...]:
-    is_small = len(run.graph) <= MOST_NODES_IN_SINGLE_FILES
-    return (ASSIGNMENTS, CODEBOOK, *[REPORT] * with_report, MODEL, *[TRACE] * is_small, *run.own_files, TRANSCRIPT)
+    is_small = run.row_count <= MOST_NODES_IN_SINGLE_FILES
+    return (
+        ASSIGNMENTS,
+        CODEBOOK,
+        *[REPORT] * with_report,
+        MODEL,
+        *[TRACE, VECTORS] * is_small,
+        *run.own_files,
+        TRANSCRIPT,
+    )
 
 
-def write_run(run: BaseRun[Any], finished: Finished, folder: RunFolder, with_report: bool) -> None:
+def write_run(run: BaseRun[Any], finished: Finished, folder: RunFolder, with_report: bool) -> Summary:
     graph, views, labels, summary = run.graph, run.views.shards, finished.labels, finished.summary
     is_small, stages = len(graph) <= MOST_NODES_IN_SINGLE_FILES, labels.stages
     with run.progress.stage("write the results"):
@@ -57,7 +67,7 @@ def write_run(run: BaseRun[Any], finished: Finished, folder: RunFolder, with_rep
         TRANSCRIPT: run.transcript(),
     }
     if is_small:
-        space = space.with_vectors(pa.concat_tables(tables_in(nodes.vectors)))
+        files[VECTORS] = lambda file: write_arrow(file, pa.concat_tables(tables_in(nodes.vectors)))
         trace = (batch for _, batch in nodes.trace.batches())
         files[TRACE] = lambda file: write_parquet(file, trace, TRACE_ROWS_PER_GROUP)
     else:
@@ -81,6 +91,7 @@ def write_run(run: BaseRun[Any], finished: Finished, folder: RunFolder, with_rep
         folder.write(files | {SUMMARY: json_bytes(summary.as_dict())}, run.progress)
         remove_folder(place / "marks")
         folder.keep_node_files([] if is_small else [*nodes.trace.files, *map(nodes.vectors.file, graph.sharding)])
+    return summary
 
 
 def _shown(run: BaseRun[Any], finished: Finished) -> Nodes:
@@ -91,7 +102,15 @@ def _shown(run: BaseRun[Any], finished: Finished) -> Nodes:
     moves = None if finished.history is not None else counts.moves
     points = array(rows, "points").astype("f4")
     ids, texts, read = (rows[name].to_pylist() for name in ("id", "text", "read"))
-    return Nodes(ids, texts, read, classes, confidence, points, earlier, counts.between, moves)
+    return Nodes(
+        ids, texts, read, classes, confidence, points, earlier, counts.between, moves, _broken_down(run.graph, finished)
+    )
+
+
+def _broken_down(graph: Graph, finished: Finished) -> Breakdown:
+    rows = finished.labels.predictions.take(nodes := graph.first(SAMPLE_NODES))
+    sets = array(rows, "labels") if "labels" in rows.column_names else array(rows, "groups")[:, :1]
+    return Breakdown(graph.nodes.take(nodes, "by")["by"].to_pandas(), sets)
 
 
 def _ids(graph: Graph, nodes: np.ndarray) -> pa.Table:

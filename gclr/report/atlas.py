@@ -1,12 +1,13 @@
 """What the page shows of the nodes: a map of a sample, a card for each class, and how the classes are linked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gclr.report.breakdown import Breakdown
 from gclr.run.summary import ClassSummary
 from gclr.stages.count import BORDERLINE, MAPPED_NODES, read_per_class
 from gclr.views.keywords import distinctive_keywords
@@ -14,6 +15,7 @@ from gclr.views.layout import layout
 
 _MAPPED_PER_CLASS = 5  # at the least, so that a rare class is on the map of a large graph
 _SHOWN_CHARACTERS, _EXAMPLES, _LINKED_CLASSES, _MOVES = 240, 3, 3, 10
+_HUES = (215, 28, 130, 355, 275, 185, 52, 320, 85, 15)
 _LEAST_SHARE = 0.005
 
 
@@ -31,6 +33,7 @@ class Nodes:
     # Of the whole graph:
     between: np.ndarray  # the weight of the links between classes
     moves: pd.DataFrame | None  # the `count` of nodes for each `start` and `class`
+    breakdown: Breakdown | None
 
 
 def atlas(nodes: Nodes, classes: Sequence[ClassSummary], parents: dict[str, str]) -> dict[str, Any]:
@@ -58,6 +61,19 @@ def atlas(nodes: Nodes, classes: Sequence[ClassSummary], parents: dict[str, str]
         groups.setdefault(parents.get(card["name"], ""), []).append(card)
     by_size = dict(sorted(groups.items(), key=lambda group: -sum(card["size"] for card in group[1])))
     return {"cards": cards, "groups": by_size, "map": _map(nodes, read, classes), "moves": _moves(nodes, classes)}
+
+
+def colour_of(classes: Sequence[ClassSummary]) -> Callable[[int], str]:
+    """By its place. The largest classes, which the charts show, get those that differ most."""
+    ranks = np.argsort(np.argsort([-each.size for each in classes], kind="stable")).tolist()
+
+    def colour(place: int) -> str:
+        turn, at = divmod(ranks[place], len(_HUES))
+        return (
+            "#999" if place < 0 else f"hsl({_HUES[at] + 13 * turn} {35 if at > 8 else 70}% {(46, 64, 32)[turn % 3]}%)"
+        )
+
+    return colour
 
 
 def _typical(nodes: Nodes, surest_first: np.ndarray) -> np.ndarray:
@@ -104,6 +120,7 @@ def _map(nodes: Nodes, read: Sequence[np.ndarray], classes: Sequence[ClassSummar
     )
     return {
         "names": [each.name for each in classes],
+        "colours": list(map(colour_of(classes), range(len(classes)))),
         "nodes": [quoted | {"x": x, "y": y, "class": now, "earlier": before} for quoted, (x, y), now, before in facts],
     }
 

@@ -23,13 +23,13 @@ def findings(summary: Summary) -> list[str]:
     lines += [*filter(None, (summary.links.verdict, summary.trust.verdict)), *stop_lines(llm)]
     if summary.members:
         alphas = [member["alpha"] for member in summary.members]
-        lines.append(f"Feedback (mean α {sum(alphas) / len(alphas):.2f}) moved {summary.moved:,} nodes.")
+        lines.append(f"Feedback (mean α {sum(alphas) / len(alphas):.2f}) moved {summary.moved:,} documents.")
     elif summary.moved:
-        lines.append(f"The answers moved {summary.moved:,} nodes.")
+        lines.append(f"The answers moved {summary.moved:,} documents.")
     if scores := (summary.metrics or {})["answers"]:
         lines.append(
             f"By the label column, {scores['accuracy']:.0%} of the answers were right, "
-            f"and the start on {scores['start_accuracy']:.0%} of the same nodes."
+            f"and the start on {scores['start_accuracy']:.0%} of the same documents."
         )
     if empty := sum(cluster.size == 0 for cluster in summary.classes):
         lines.append(f"{empty} of the {summary.k} clusters ended empty; a smaller k may suit this graph.")

@@ -41,6 +41,8 @@ class Explanation:
     llm_label: str | None
     reasoning: str | None  # written before the LLM answered
     account: list[str]  # how the decision came about
+    novelty: float | None = None
+    labels: list[str] | None = None  # all of them, if there may be several
     afterthought: str | None = None  # written on request, after the decision
 
     def __str__(self) -> str:
@@ -60,12 +62,22 @@ class Explanation:
 
     def _sections(self) -> Iterator[tuple[str, list[str]]]:
         yield "Node", [f"{self.node_id}: {_opening(self.text, 300)}"]
-        label = self.label or f"None; too doubtful. The best guess is {next(iter(self.candidates))}"
+        label = (
+            ", ".join(self.labels or [])
+            or self.label
+            or f"None; too doubtful. The best guess is {next(iter(self.candidates))}"
+        )
         yield "Label", [label if self.source in ("given", "person") else f"{label} ({self.confidence:.0%})"]
         yield "Decided by", [f"{_DECIDERS[self.source].capitalize().replace('llm', 'LLM')}.", *self.account]
-        others = [f"{name} ({share:.0%})" for name, share in self.candidates.items() if name != self.label]
+        others = [
+            f"{name} ({share:.0%})"
+            for name, share in self.candidates.items()
+            if name not in (self.label, *(self.labels or ()))
+        ]
         others = others if self.label else others[1:]
         yield "Runners-up", [", ".join(others[:3])]
+        if (self.novelty or 0) >= 0.5:
+            yield "Novelty", [f"{self.novelty:.0%}: the text is unlike the run's others."]
         found = [f"In the text's opening: {', '.join(self.words_in_text)}."] * bool(self.words_in_text)
         yield "Description", [self.description or "(none)", *found]
         yield "Neighbours", self._about_neighbours()
@@ -88,6 +100,8 @@ class Explanation:
 def account(summary: Summary, node: Mapping[str, Any]) -> list[str]:
     """`node` is its rows of assignments.parquet and trace.parquet together."""
     names = [summary.names[place] for place in summary.places_by_number]
+    if node.get("update"):
+        return [f"It came with update {node['update']}.", *_of_label(summary, node, names)]
     return list({"cluster": _of_cluster, "learn": _of_learn, "label": _of_label}[summary.command](summary, node, names))
 
 
@@ -108,7 +122,7 @@ def _of_label(summary: Summary, node: Mapping[str, Any], names: list[str]) -> It
 
 
 def _of_answer(summary: Summary, node: Mapping[str, Any], asked: bool) -> Iterator[str]:
-    who = "table" if summary.settings["answers"] else "LLM"
+    who = "table" if (summary.last_settings if node.get("update") else summary.settings)["answers"] else "LLM"
     if not asked:
         yield f"The {who} was not asked about it."
     elif node["llm_label"] is None:
@@ -131,8 +145,8 @@ def _of_learn(summary: Summary, node: Mapping[str, Any], names: list[str]) -> It
     yield f"The LLM said {node['llm_label']}{_sureness(node)}{words}."
     if node["context"]:
         yield f"Of the neighbours it read: {node['context']}"
-    accuracy = (summary.metrics or {})["validation"]
-    if accuracy["llm"] is not None:
+    accuracy = (summary.metrics or {}).get("validation", {})
+    if accuracy.get("llm") is not None:
         yield f"On validation nodes the LLM was {accuracy['llm']:.0%} right, the graph model {accuracy['graph']:.0%}."
 
 

@@ -29,6 +29,20 @@ class Forecast:
     machine_bytes: int
     engines: list[EngineSize]
     disk_bytes: int  # for the shards, at the peak
+    fewest_asked: int  # less than `asked` if a target may be proven sooner
+    prices: tuple[float, float] | None  # of a million tokens read, and written
+
+    @property
+    def cost(self) -> tuple[float, float] | None:
+        """The least and the most, in the prices' currency."""
+        if self.prices is None:
+            return None
+        most = (self.prices[0] * self.prompt_tokens + self.prices[1] * self.output_tokens) / 1e6
+        return most * self._least_share, most
+
+    @property
+    def _least_share(self) -> float:
+        return self.fewest_asked / self.asked if self.asked else 1.0
 
     @property
     def calls(self) -> int:
@@ -50,10 +64,19 @@ class Forecast:
         ]
 
     def findings(self) -> list[str]:
+        is_range = self.fewest_asked < self.asked
         lines = [
-            f"Nodes to ask about: {self.asked:,}. Model calls: at most {self.calls:,}"
+            f"Nodes to ask about: {f'{self.fewest_asked:,} to ' * is_range}{self.asked:,}. "
+            f"Model calls: at most {self.calls:,}"
             + ("; cached answers would make them fewer." if self.calls else ", and no tokens.")
         ]
+        if is_range:
+            tokens = f", with about {_rough(round(self._least_share * self.prompt_tokens))} tokens read" * bool(
+                self.calls
+            )
+            lines.append(f"The fewest{tokens}, hold if the first round learns nearly all; the most is the budget.")
+        if cost := self.cost:
+            lines.append(f"Cost at your prices: about {f'{cost[0]:,.2f} to ' * is_range}{cost[1]:,.2f}.")
         if self.texts_to_encode:
             lines.append(f"Texts for the encoder: at most {self.texts_to_encode:,}.")
         short = " That is too little." if self.driver_bytes > self.machine_bytes else ""

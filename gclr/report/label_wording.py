@@ -8,6 +8,7 @@ _SCORES = {
     "answer_accuracy": "Answers right",
     "accuracy": "Accuracy",
     "f1": "Macro-F1",
+    "micro_f1": "Micro-F1",
     "nmi": "NMI",
 }
 
@@ -18,13 +19,15 @@ def findings(summary: Summary) -> list[str]:
         lines.append("The links do not follow the texts' topics, so they counted only as far as the evidence showed.")
     if llm.asked:
         lines += [calls_line(llm), summary.trust.verdict, *stop_lines(llm)]
+    elif summary.updates:
+        lines.append("No document was asked about: the run's earlier evidence taught the graph model.")
     else:
         labels = " and the given labels" if summary.given else ""
-        lines.append(f"No node was asked about: the codebook's wording{labels} taught the graph model.")
+        lines.append(f"No document was asked about: the codebook's wording{labels} taught the graph model.")
     if summary.unlabelled:
         kept = (summary.metrics or {}).get("kept_accuracy")
         lines.append(
-            f"{summary.unlabelled:,} nodes are below the confidence of {summary.settings['min_confidence']:g} "
+            f"{summary.unlabelled:,} documents are below the confidence of {summary.settings['min_confidence']:g} "
             "and have no label; their best guess is in predicted_label."
             + ("" if kept is None else f" Of the others, {kept:.1%} are right.")
         )

@@ -29,19 +29,21 @@ def findings(summary: Summary) -> list[str]:
         early = ", when validation had stopped improving" if len(steps) - 1 < summary.step_limit else ""
         lines.append(f"Learning ended at step {len(steps) - 1}{early}. The codebook is {whose}.")
     if llm.model is None:
-        lines.append("There was no model: the graph model labelled the nodes, and typical terms describe the classes.")
+        lines.append(
+            "There was no model: the graph model labelled the documents, and typical terms describe the classes."
+        )
     else:
         if settings["context"] is None and summary.links.context == "node" and summary.graph.edges["kept"]:
             lines.append("The links agree with neither the text nor the labels, so the predictor read no neighbours.")
         why = "as you set" if settings["decide"] != "auto" else "since the predictor did not beat it on validation"
         if summary.decided_by == "llm":
             why = "as you set" if settings["decide"] != "auto" else "since it did better on validation"
-            lines.append(f"The predictor's answers stand, {why}; the graph model labelled the other nodes.")
+            lines.append(f"The predictor's answers stand, {why}; the graph model labelled the other documents.")
         else:
             lines.append(f"The graph model decided, {why}; the predictor's answers are in llm_label.")
         lines.append(calls_line(llm))
     if summary.split["test"] and not settings["hide_labels"]:
-        lines.append("Held-out nodes keep their given label; what was predicted for them is in predicted_label.")
+        lines.append("Held-out documents keep their given label; what was predicted for them is in predicted_label.")
     return lines
 
 

@@ -1,5 +1,5 @@
 // The map of report.html. Text from documents and models only ever goes into textContent or onto the canvas.
-const { names, nodes } = JSON.parse(document.getElementById("map-data").textContent);
+const { names, colours, nodes } = JSON.parse(document.getElementById("map-data").textContent);
 const [canvas, search, found, count, detail, onlyMoved] =
   ["map", "search", "found", "count", "detail", "moved"].map(id => document.getElementById(id));
 const cards = [...document.querySelectorAll("article")];
@@ -7,9 +7,7 @@ const pen = canvas.getContext("2d");
 const MOST_LISTED = 50;
 let view = { x: 0.5, y: 0.5, zoom: 1 }, shown = nodes, chosenClass = null, chosenNode = null, drag = null;
 
-const HUES = [215, 28, 130, 355, 275, 185, 52, 320, 85, 15];
-const colour = place => place < 0 ? "#999"
-  : `hsl(${HUES[place % 10] + 13 * Math.floor(place / 10)} ${place % 10 > 8 ? 35 : 70}% ${[46, 64, 32][Math.floor(place / 10) % 3]}%)`;
+const colour = place => colours[place] ?? "#999";
 const nameOf = place => names[place] ?? "no label";
 const across = () => 0.86 * view.zoom * canvas.clientWidth, down = () => 0.92 * view.zoom * canvas.clientHeight;
 const onScreen = ({ x, y }) =>
@@ -84,7 +82,7 @@ function filter() {
   shown = nodes.filter(node => has(`${node.id} ${node.text} ${nameOf(node.class)}`)
     && (chosenClass === null || node.class === chosenClass) && (!onlyMoved?.checked || node.earlier !== node.class));
   const filtered = shown.length < nodes.length || words.length;
-  count.textContent = filtered ? `${shown.length.toLocaleString("en")} of ${nodes.length.toLocaleString("en")} nodes` : "";
+  count.textContent = filtered ? `${shown.length.toLocaleString("en")} of ${nodes.length.toLocaleString("en")} documents` : "";
   const goTo = node => { view = { x: node.x, y: node.y, zoom: Math.max(view.zoom, 3) }; choose(node); };
   found.replaceChildren(...filtered
     ? shown.slice(0, MOST_LISTED).map(node => listed(`${node.id}  ${node.text}`, node.class, () => goTo(node)))
@@ -131,7 +129,6 @@ document.getElementById("reset").onclick = () => {
 };
 for (const card of cards) {
   const place = Number(card.dataset.place);
-  card.style.borderTopColor = colour(place);
   card.querySelector("button").onclick = () => toggleClass(place);
 }
 search.oninput = filter;

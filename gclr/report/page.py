@@ -9,7 +9,8 @@ from typing import Any
 import jinja2
 
 from gclr.report import cluster_wording, label_wording, learn_wording, sweep_wording, wording
-from gclr.report.atlas import Nodes, atlas
+from gclr.report.atlas import Nodes, atlas, colour_of
+from gclr.report.overview import overview
 from gclr.run.summary import LlmSummary, Summary
 
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("gclr.report", "."), autoescape=True)
@@ -17,7 +18,7 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_as
 
 
 def run_page(summary: Summary, nodes: Nodes, history: Sequence[dict[str, Any]] = ()) -> bytes:
-    words: Any = {"cluster": cluster_wording, "learn": learn_wording, "label": label_wording}[summary.command]
+    words: Any = {"cluster": cluster_wording, "learn": learn_wording, "label": label_wording}[summary.last_step]
     return _render(
         "learn" if history else "classes",
         summary,
@@ -30,6 +31,9 @@ def run_page(summary: Summary, nodes: Nodes, history: Sequence[dict[str, Any]] =
             *wording.correction_lines(summary),
         ],
         scores=words.score_rows(summary),
+        quality=wording.quality_lines(summary),
+        colour=colour_of(summary.classes),
+        **overview(summary, nodes.breakdown),
         history=history,
         step_line=learn_wording.step_line,
         word_diff=learn_wording.word_diff,

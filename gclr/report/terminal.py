@@ -14,7 +14,8 @@ from rich.table import Table
 from gclr.io.progress import Progress
 from gclr.report import cluster_wording, label_wording, learn_wording, sweep_wording
 from gclr.report.forecast import Forecast
-from gclr.report.wording import correction_lines, set_aside_lines
+from gclr.report.overview import overview, update_news
+from gclr.report.wording import agreement_lines, audit_lines, correction_lines, set_aside_lines
 from gclr.run.summary import Summary
 
 _WORTH_A_LINE_SECONDS = 1.0
@@ -82,9 +83,28 @@ def print_table(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,
     console.print(table)
 
 
+def _say_findings(summary: Summary, own: Sequence[str]) -> None:
+    for line in (*set_aside_lines(summary), *own, *agreement_lines(summary), *correction_lines(summary)):
+        say(line)
+
+
+def print_correction(summary: Summary) -> None:
+    if summary.accuracy is None:
+        print_sizes({each.name: each.size for each in summary.classes})
+        return
+    for line in audit_lines(summary):
+        say(line)
+    rows = [
+        [each["name"], f"{each['size']:,}", each["corrected"], each["precision"]]
+        for each in overview(summary, None)["sizes"]
+    ]
+    print_table([["Class", "Size", "Share, corrected", "Precision"], *rows[:_SHOWN_CLASSES]])
+    if rest := rows[_SHOWN_CLASSES:]:
+        say(f"The report has the other {len(rest):,}.")
+
+
 def print_clusters(summary: Summary) -> None:
-    for finding in (*set_aside_lines(summary), *cluster_wording.findings(summary), *correction_lines(summary)):
-        say(finding)
+    _say_findings(summary, cluster_wording.findings(summary))
     rows = [
         [str(each.cluster), each.name, f"{each.size:,}", ", ".join((each.keywords or [])[:3])]
         for each in summary.classes
@@ -108,8 +128,7 @@ def _under_parents(summary: Summary, rows: list[list[str]]) -> list[list[str]]:
 
 
 def print_classes(summary: Summary) -> None:
-    for finding in (*set_aside_lines(summary), *learn_wording.findings(summary), *correction_lines(summary)):
-        say(finding)
+    _say_findings(summary, learn_wording.findings(summary))
     rows = [[each.name, f"{each.size:,}", each.description] for each in summary.classes]
     print_table([["Class", "Size", "Description"], *rows], text_columns=(0, 2))
     if scores := learn_wording.score_rows(summary):
@@ -117,8 +136,7 @@ def print_classes(summary: Summary) -> None:
 
 
 def print_labels(summary: Summary) -> None:
-    for finding in (*set_aside_lines(summary), *label_wording.findings(summary), *correction_lines(summary)):
-        say(finding)
+    _say_findings(summary, [*update_news(summary), *label_wording.findings(summary)])
     print_sizes({each.name: each.size for each in summary.classes})
     if scores := label_wording.score_rows(summary):
         print_table(scores)

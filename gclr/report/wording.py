@@ -1,6 +1,7 @@
 """What every command's summary says in plain words, the same in the terminal and on the page."""
 
-from gclr.run.summary import LlmSummary, Summary
+from gclr.evidence.audit import SAFE_ACCURACY
+from gclr.run.summary import LlmSummary, Share, Summary
 
 METRIC_NAMES = {
     "accuracy": "Accuracy",
@@ -24,7 +25,7 @@ _VIEWS = {
 
 def calls_line(llm: LlmSummary) -> str:
     calls = f" Model calls: {llm.calls:,} made, {llm.cached:,} from the cache, {llm.failed:,} failed."
-    return f"Asked about {llm.asked:,} nodes; {llm.answered:,} got an answer.{calls if llm.model else ''}"
+    return f"Asked about {llm.asked:,} documents; {llm.answered:,} got an answer.{calls if llm.model else ''}"
 
 
 def set_aside_lines(summary: Summary) -> list[str]:
@@ -54,8 +55,8 @@ def skip_lines(summary: Summary) -> list[str]:
 
 def stop_lines(llm: LlmSummary) -> list[str]:
     stopped = (
-        f"Asking stopped early, with {llm.unspent:,} nodes of the budget unspent: more such answers "
-        "would have been of no use for the other nodes. To ask on and follow them, set trust=1."
+        f"Asking stopped early, with {llm.unspent:,} documents of the budget unspent: more such answers "
+        "would have been of no use for the other documents. To ask on and follow them, set trust=1."
     )
     return [stopped] if llm.unspent else []
 
@@ -79,7 +80,7 @@ def correction_lines(summary: Summary) -> list[str]:
 
 
 def cost_rows(llm: LlmSummary) -> list[list[str]]:
-    titles = {"asked": "Nodes asked", "calls": "Calls", "cached": "Cached", "failed": "Failed"}
+    titles = {"asked": "Documents asked", "calls": "Calls", "cached": "Cached", "failed": "Failed"}
     titles |= {"prompt_tokens": "Tokens read", "output_tokens": "Tokens written"}
     model = llm.model["name"] if llm.model else "" if llm.calls + llm.cached else "None"
     return [["Model", *titles.values()], [model, *(f"{getattr(llm, name):,}" for name in titles)]]
@@ -92,3 +93,47 @@ def timings_line(seconds: dict[str, float]) -> str:
         if seconds[name] >= 1
     ]
     return f"{sum(seconds.values()):.0f} s in all" + (f": {', '.join(slowest)}." if slowest else ".")
+
+
+def interval(share: Share, digits: int = 0) -> str:
+    ends = "" if share.low is None else f" ({100 * share.low:.{digits}f} to {100 * (share.high or 0):.{digits}f})"
+    return f"{share.estimate:.{digits}%}{ends}"
+
+
+def quality_lines(summary: Summary) -> list[str]:
+    """Accuracy is claimed only from an audit."""
+    unknown = "How many labels are right is not known until a person checks a sample: gclr review RUN --audit."
+    return [*audit_lines(summary), *agreement_lines(summary), *[unknown] * (summary.accuracy is None)]
+
+
+def audit_lines(summary: Summary) -> list[str]:
+    if (accuracy := summary.accuracy) is None:
+        return []
+    safety = f"The sample shows no confidence above which {SAFE_ACCURACY:.0%} of the labels are right."
+    if safe := accuracy.safe:
+        safety = (
+            f"Safe to accept: the {safe.accepted:.0%} of the documents whose confidence is {safe.confidence:.2f} or "
+            f"more. Of those, {interval(safe)} are right."
+        )
+    method = f"A person checked a random sample of {accuracy.checked:,}; the range in brackets is a 95% interval."
+    return [f"{interval(accuracy, 1)} of the labels are right.", method, safety]
+
+
+def agreement_lines(summary: Summary) -> list[str]:
+    if (agreement := summary.agreement) is None:
+        return []
+    who = "the table of answers says" if summary.last_settings.get("answers") else "the model would say"
+    labels = "the last update's labels" if summary.updates else "the labels"
+    lines = [f"{interval(agreement, 1)} of {labels} equal what {who}, by {agreement.checked:,} answers."]
+    if agreement.low is None:
+        lines = [f"About {agreement.estimate:.0%} of {labels} equal what {who}, by gclr's own estimate."]
+    if (target := summary.target) and target.proven:
+        lines.append(f"The target of {100 * target.share:g}% is proven, with 95% confidence.")
+    elif target:
+        cause = (
+            "corrections have changed labels since"
+            if summary.corrections and not summary.updates
+            else "the budget ended first"
+        )
+        lines.append(f"The target of {100 * target.share:g}% is not proven: {cause}.")
+    return lines

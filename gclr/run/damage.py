@@ -9,6 +9,7 @@ _STARTS_AND_ENDS = {
     ".jsonl": (b'{"model": ', lambda content: content.endswith(b"\n")),
     ".png": (b"\x89PNG", lambda content: b"IEND" in content),
     ".safetensors": (b"", lambda _content: False),  # nobody edits one
+    ".arrow": (b"", lambda _content: False),
 }
 
 

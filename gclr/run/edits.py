@@ -1,16 +1,21 @@
 """Changes to a stored run. They are applied to its assignments a batch at a time, whenever those are read."""
 
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gclr.codebook import Codebook
+from gclr.codebook import Codebook, Concept
 from gclr.errors import GclrError
+from gclr.evidence.sets import mapped
+from gclr.io.arrays import lists_of, named
 from gclr.run.folder import CODEBOOK
 from gclr.run.result import Run
 from gclr.run.stored_run import StoredRun
+from gclr.run.summary import ClassSummary
+from gclr.settings.locations import Location
 from gclr.stages.write import with_parents
 
 # Changes some assignments in place. Their index is the row.
@@ -18,8 +23,8 @@ Edit = Callable[[pd.DataFrame], None]
 
 
 class EditedRun(StoredRun):
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
+    def __init__(self, run: Run, shard_home: Location | None = None) -> None:
+        super().__init__(run, shard_home)
         self.classes, self.edits = self.summary.classes, list[Edit]()
         self.former_names: list[str] = []  # before the edits of codebook.yaml were taken over
         for each, number in zip(self.classes, self.summary.class_numbers, strict=True):
@@ -33,11 +38,12 @@ class EditedRun(StoredRun):
 
     def tables(self) -> Iterator[pa.Table]:
         """For the new assignments.parquet."""
+        parents = self.summary.codebook.top_level
         for frame in self.frames():
             if "cluster" in frame:
                 frame["cluster"] = np.array(self.summary.class_numbers)[self.places(frame)]
             table = pa.Table.from_pandas(frame, self.assignments.schema, preserve_index=False)
-            yield with_parents(table.replace_schema_metadata(), self.summary.codebook.top_level)
+            yield with_parents(table.replace_schema_metadata(), parents)
 
     def relabel(self, names: Mapping[str, str]) -> None:
         """All at once, so that two classes may swap their names."""
@@ -45,8 +51,36 @@ class EditedRun(StoredRun):
         def edit(frame: pd.DataFrame) -> None:
             for column in {"label", "llm_label", "predicted_label"} & set(frame):
                 frame[column] = frame[column].where(~frame[column].isin(names), frame[column].map(names))
+            if "labels" in frame:
+                frame["labels"] = [
+                    list(dict.fromkeys(names.get(each, each) for each in own)) for own in frame["labels"]
+                ]
 
         self.edits.append(edit)
+
+    def give(self, rows: np.ndarray, sets: np.ndarray, confidence: np.ndarray, source: str) -> None:
+        """These labels, as in `gclr.evidence.sets`, to the sorted `rows`. The model's are its predictions too."""
+        names, least = self.summary.names, self.summary.settings.get("min_confidence", 0)
+
+        def edit(frame: pd.DataFrame) -> None:
+            own = slice(*np.searchsorted(rows, [frame.index[0], frame.index[-1] + 1]))
+            kept = np.where((confidence[own] >= least)[:, None], sets[own], -1)
+            columns = {"label": named(kept[:, 0], names), "labels": lists_of(kept, names)}
+            columns |= {"predicted_label": named(sets[own, 0], names)} if source == "graph" else {}
+            new = pa.table(columns | {"confidence": confidence[own].astype(float)}).to_pandas().assign(source=source)
+            for column in set(new) & set(frame):
+                frame.loc[rows[own], column] = new[column].set_axis(rows[own])
+
+        self.edits.append(edit)
+
+    def guess(self, rows: np.ndarray, sets: np.ndarray, confidence: np.ndarray) -> None:
+        """Note what the run would say of these rows, had no person labelled them."""
+        self.people.loc[rows, "guess"] = lists_of(mapped(sets, self.summary.class_numbers)).to_pandas().set_axis(rows)
+        self.people.loc[rows, "confidence"] = confidence.astype(float)
+
+    def add_class(self, concept: Concept, **facts: Any) -> None:
+        number = len(self.summary.places_by_number)
+        self.classes.append(ClassSummary(**concept.model_dump(), size=0, number=number, **facts))
 
     def take_over(self, edited: Codebook) -> None:
         """A class is known again by its name, or else by its place among names that kept theirs."""
@@ -64,12 +98,13 @@ class EditedRun(StoredRun):
         self.relabel({was: concept.name for was, concept in zip(old, concepts, strict=True)})
         for own, concept in zip(self.classes, concepts, strict=True):
             own.name, own.description, own.parent = concept.name, concept.description, concept.parent
+            own.other = concept.other
 
-    def record(self, correction: str, places: np.ndarray) -> None:
+    def count(self, places: np.ndarray) -> None:
         """Bring the summary up to date with every node's class."""
         summary = self.summary
-        summary.corrections = [*summary.corrections, correction]
-        for each, size in zip(self.classes, np.bincount(places[places >= 0], minlength=len(self.classes)), strict=True):
+        named = self.sets()[self.rows()[places >= 0]] if summary.is_multi_label else places
+        for each, size in zip(self.classes, np.bincount(named[named >= 0], minlength=len(self.classes)), strict=True):
             each.size = int(size)
         if summary.command == "cluster":
             summary.k = len(self.classes)

@@ -19,7 +19,7 @@ from gclr.run.lock import STATE, FolderLock
 from gclr.settings.locations import Location
 from gclr.settings.method import METHOD
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 SUMMARY, ASSIGNMENTS, CODEBOOK = "summary.json", "assignments.parquet", "codebook.yaml"
 REPORT, TRACE, HISTORY = "report.html", "trace.parquet", "history.json"
 ENGINE_LOG = "engine.log"

@@ -5,19 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 import safetensors.numpy
 
 from gclr.errors import GclrError, first_line
 from gclr.evidence.model import Model
-from gclr.io.arrays import array
 from gclr.io.tensors import OUTLINE, as_tensors, from_tensors, tensor_bytes
 from gclr.run.folder import FORMAT_VERSION
 from gclr.settings.locations import Location
 from gclr.views.boilerplate import Boilerplate
 from gclr.views.bridge import Minority
 from gclr.views.features import FEATURE_COLUMNS, Features, Featuriser
-from gclr.views.views import LINK_VIEWS, Viewer
+from gclr.views.views import Viewer
 from gclr.views.wording import Wording
 from gclr.views.words import Words
 
@@ -32,7 +30,7 @@ class Space:
     """
 
     featuriser: Featuriser
-    own: Features | None  # joined only. None, as are the points, where the run has a folder of shards
+    own: Features | None  # joined only. This and the next two hold the vectors of a small run up to format 4
     points: np.ndarray | None  # the strongest columns of the diffused view
     over_links: dict[str, np.ndarray]
     viewer: Viewer | None = None  # None in format 1
@@ -41,11 +39,7 @@ class Space:
     boilerplate: Boilerplate | None = None  # None where texts are read as they are, as up to format 3
     minority: Minority | None = None
     empty_class: int | None = None  # the number of the cluster of blank texts and non-answers
-
-    def with_vectors(self, vectors: pa.Table) -> "Space":
-        own = Features(array(vectors, "joined"), {}, array(vectors, "text_hash"))
-        over_links = {name: array(vectors, name) for name in LINK_VIEWS if name in vectors.column_names}
-        return replace(self, own=own, points=array(vectors, "points"), over_links=over_links)
+    numbers: list[int] | None = None  # of the model's classes, if those are not their places
 
     def vectors(self, nodes: np.ndarray) -> dict[str, np.ndarray]:
         assert self.own is not None
@@ -65,7 +59,11 @@ def read_space(folder: Location) -> Space | None:
         raise GclrError(f"Cannot read {folder / MODEL}: {first_line(error)}") from error
     if OUTLINE not in tensors:
         return _of_format_1(tensors) if "nodes/features" in tensors else None
-    return from_tensors(Space, tensors)
+    space = from_tensors(Space, tensors)
+    if space.viewer is None or space.viewer.anchors.mean is not None:
+        return space
+    anchors = replace(space.viewer.anchors, mean=space.featuriser.mean_embedding)  # which format 4 did not keep there
+    return replace(space, viewer=replace(space.viewer, anchors=anchors))
 
 
 def _of_format_1(tensors: Mapping[str, np.ndarray]) -> Space:
@@ -77,3 +75,9 @@ def _of_format_1(tensors: Mapping[str, np.ndarray]) -> Space:
     featuriser = Featuriser(words, own["topics"], own["means"], own["centre"], axes, topic_half_weight_words=0)
     points = tensors["nodes/points"].astype(np.float32)
     return Space(featuriser, Features(features, {}, tensors["nodes/text_hashes"]), points, {})
+
+
+def with_space(folder: Location, space: Space, method: str) -> bytes:
+    """The run's file, with this in place of its own."""
+    tensors = safetensors.numpy.load((folder / MODEL).read_bytes())
+    return model_bytes({name: each for name, each in tensors.items() if not name.startswith("space/")}, method, space)

@@ -58,6 +58,7 @@ class ClassSummary(_Part):
     name: str
     description: str
     parent: str | None = pydantic.Field(None, exclude_if=lambda parent: parent is None)
+    other: bool = pydantic.Field(False, exclude_if=lambda other: not other)
     size: int
     cluster: int | None = None
     keywords: list[str] | None = None
@@ -65,6 +66,7 @@ class ClassSummary(_Part):
     number: int | None = None
     absorbed: list[int] = []
     split_from: list[int] = []
+    new: bool = False  # whether the last update added it
 
 
 class LlmSummary(_Part):
@@ -83,6 +85,44 @@ class LlmSummary(_Part):
     skipped_ids: list[str] = []
     last_error: str | None = None
     engine_loads: int = 0
+
+
+class Share(_Part):
+    """With a 95% interval, if a fair sample of `checked` nodes gave it."""
+
+    estimate: float
+    low: float | None = None
+    high: float | None = None
+    checked: int = 0
+
+
+class TargetSummary(_Part):
+    share: float
+    proven: bool
+
+
+class AuditedClass(_Part):
+    share: Share  # of all nodes, corrected for errors
+    precision: Share | None
+
+
+class SafeLabels(Share):
+    """The accuracy of the labels that have this `confidence` or more, which are `accepted` of all."""
+
+    confidence: float
+    accepted: float
+
+
+class AccuracySummary(Share):
+    classes: dict[str, AuditedClass]
+    safe: SafeLabels | None
+
+
+class UpdateSummary(_Part):
+    added: int
+    changed: int
+    sizes: dict[int, int]  # among those, by the number that each class had then
+    settings: dict[str, Any]
 
 
 class ShardSummary(_Part):
@@ -110,6 +150,12 @@ class Summary(_Part):
     set_aside: SetAsideSummary | None = None
     classes: list[ClassSummary]
     metrics: dict[str, Any] | None
+    agreement: Share | None = None
+    target: TargetSummary | None = None
+    accuracy: AccuracySummary | None = None
+    updates: list[UpdateSummary] = []
+    is_refitted: bool = False
+    is_model_current: bool | None = None  # False if it knows nothing of a split or a person's labels
     llm: LlmSummary
     llm_first_run: LlmSummary | None = None
     corrections: list[str] = []
@@ -141,8 +187,21 @@ class Summary(_Part):
     @property
     def codebook(self) -> Codebook:
         """As the run left it; the user may have edited codebook.yaml since."""
-        concepts = (Concept(name=each.name, description=each.description, parent=each.parent) for each in self.classes)
+        concepts = (Concept(**each.model_dump(include=set(Concept.model_fields))) for each in self.classes)
         return Codebook(classes=tuple(concepts))
+
+    @property
+    def last_step(self) -> str:
+        """The command whose form `metrics` and `llm` have. An update labels its documents as `label` does."""
+        return "label" if self.updates else self.command
+
+    @property
+    def last_settings(self) -> dict[str, Any]:
+        return self.updates[-1].settings if self.updates else self.settings
+
+    @property
+    def is_multi_label(self) -> bool:
+        return bool(self.settings.get("multi_label"))
 
     @property
     def class_numbers(self) -> list[int]:

@@ -24,6 +24,9 @@ class ColumnSettings(StrictModel):
     source_column: str | None = Field(None, description="One end of an edge. Unset: `src` or `source`.")
     target_column: str | None = Field(None, description="Its other end. Unset: `dst` or `target`.")
     weight_column: str | None = Field(None, description="Its strength, or `none`. Unset: `weight`, if it is there.")
+    by: str | None = Field(
+        None, description="A column for the report to chart the classes over, or `none`. Unset: `date` or `time`."
+    )
     clean: bool = Field(True, description="Ignore markup, addresses and boilerplate, and set non-answers apart.")
     encoding: str | None = Field(None, description="Of CSV files and documents, such as `cp1252`. Unset: detected.")
     shard_nodes: int | None = Field(

@@ -12,7 +12,7 @@ class Diffusion:
 @dataclass(frozen=True)
 class Method:
     # Part of a run's identity. Raise it with any change that moves results, so that no old run passes for a new one.
-    version: int = 4
+    version: int = 5
 
     # Reading
     boilerplate_share: float = 0.02  # of the documents, which a passage must be in unless it is a long footer
@@ -41,7 +41,9 @@ class Method:
     clique_transitivity: float = 0.3  # links come in cliques if that share of a node's neighbours are linked
     pure_homophily: float = 0.6  # they are pure if texts in neighbouring cliques keep that much of their likeness
     explained_by_cliques: float = 0.88  # of the texts' variance that clusters explain without those links
-    unfamiliar_share: float = 0.03  # confidence falls for texts further from the others than all but this share
+    novel_deviations: float = 2.25  # a text that much further from the others than usual has a novelty of one half
+    novelty_sharpness: float = 1.5  # logits per standard deviation
+    least_closeness_spread: float = 0.12  # that deviation, as a share of the usual cosine
 
     # The number of clusters: the fewest that reach these shares of the best score
     nearly_best_modularity: float = 0.985
@@ -67,6 +69,7 @@ class Method:
     corroborating_kappa: float = 0.76  # if the graph's own clusters agree that well with the classes, they are them
     corroboration_power: float = 14  # below that, it soon counts for nothing
     cluster_say: float = 3  # of corroborated clusters, in standard deviations of the wording
+    amendment_strength: float = 10  # the inverse penalty of the regression that gives added classes a prior
 
     # The regression
     kernel_sharpness: float = 1.5
@@ -77,6 +80,9 @@ class Method:
     steady_errors: float = 0.035  # what a capable source gets wrong in the same way everywhere, and so unseen
     most_slips_as_errors: float = 0.1  # up to that, answers that look like slips may be the model's own errors
     unchecked_errors: float = 0.15  # of a prior that no evidence has checked
+
+    # A catch-all class
+    other_pseudo_counts: tuple[float, float] = (2.0, 0.25)  # of novel texts that belong there, and that do not
 
     # Whom to believe
     usual_slips: float = 0.05  # the share of a capable source's answers that are wrong, until they show otherwise
@@ -93,6 +99,18 @@ class Method:
     rounds: int = 7
     cover_share: float = 0.4  # of the budget
     doubtful_per_pick: int = 4  # a later round picks the most varied of that many times as many doubtful nodes
+    rows_per_class_to_cover: int = 2  # with less evidence, `review` covers the run before it turns to doubtful nodes
+
+    # A target
+    first_round_share: float = 0.04  # of the nodes
+    later_round_share: float = 0.02
+    doubtful_per_pick_for_target: int = 2
+    first_attempt_risk: float = 0.8  # of all the risk; each further attempt at a proof gets that share of the rest
+
+    # Updates
+    new_topic_neighbours: int = 8
+    fewest_in_a_new_class: int = 10
+    new_topic_rank: float = 0.75  # its median member is further from the old texts than that share of these is
 
 
 METHOD = Method()

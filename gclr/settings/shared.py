@@ -18,7 +18,7 @@ NO_MODEL = "none"
 # These change no result, so they may differ between a run and its repeat.
 SCALING_SETTINGS = (
     *("min_replicas", "max_replicas", "idle_seconds", "gpu_memory", "shard_nodes"),
-    *("concurrency", "token_cap", "timeout_seconds", "batch"),
+    *("concurrency", "token_cap", "timeout_seconds", "batch", "input_price", "output_price"),
 )
 HARDWARE_SETTINGS = (*SCALING_SETTINGS, "device", "tensor_parallel", "pipeline_parallel")
 BATCH_ROUND_TRIPS = 4
@@ -47,6 +47,8 @@ class ModelSettings(StrictModel):
     timeout_seconds: float = Field(300, gt=0, description="How long a call to an endpoint may take.")
     concurrency: int = Field(8, ge=1, le=512, description="The most calls that are open at an endpoint.")
     token_cap: int = Field(10_000_000, ge=1, description="The most tokens that one command spends at an endpoint.")
+    input_price: float | None = Field(None, ge=0, description="Of a million tokens read, for a dry run to add up.")
+    output_price: float | None = Field(None, ge=0, description="Of a million tokens written, likewise.")
     backend: Literal["transformers", "vllm"] | None = Field(
         None, description="Unset: vLLM on GPUs where it is installed, else transformers."
     )
@@ -107,7 +109,7 @@ class RunSettings(ModelSettings, ColumnSettings):
     )
     link_weight: Share | None = Field(None, description="0 ignores the links, 1 relies on them. Unset: estimated.")
     budget: int | str = Field(
-        "10%", description="The most nodes to ask about: a count or a percentage. With `answers`: 100%."
+        "10%", description="The most nodes to ask about: a count or a percentage. With `answers` or `target`: 100%."
     )
     about: str | None = Field(
         None, max_length=2000, description="A sentence on what the documents are and what to group them by."

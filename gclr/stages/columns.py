@@ -23,14 +23,14 @@ from gclr.views.views import Views
 SOURCES = ("graph", "given", "llm", "answers")
 SPLITS = ("fit", "validation", "test")
 KEPT_CLASSES = 8  # for each node of `label`: its likeliest
-_CANDIDATES = 4
+CANDIDATES = 4
 _COMMON = ("label", "confidence", "source", "llm_label")
 Settled = Callable[[np.ndarray, Views], np.ndarray]  # each node's row of `Fitted.settled`, or -1
 
 
 @dataclass(frozen=True)
 class ClusterColumns:
-    assigned: ClassVar = (*_COMMON, "cluster", "start_cluster")
+    assigned: ClassVar = (*_COMMON, "cluster", "start_cluster", "novelty")
     traced: ClassVar = ("answer_confidence", "reasoning", "start_confidence", "asked_in_round")
 
     fitted: Fitted
@@ -61,20 +61,42 @@ class ClusterColumns:
     def _beliefs(self, nodes: np.ndarray, views: Views) -> Beliefs:
         if self.by_ensemble is None:
             return self.fitted.decide(views, self.settled(nodes, views), KEPT_CLUSTERS)
-        beliefs, labels = self.by_ensemble(nodes, views), self.fitted.answers.labels_of(nodes)
+        beliefs, places = self.by_ensemble(nodes, views), self.fitted.answers.rows_of(nodes)
         for block in () if self.has_fixed_weights else node_blocks(len(nodes)):
-            if len(rows := block.start + np.flatnonzero(labels[block] != NO_ANSWER)):
-                self.fitted.weigh_in(beliefs, rows, labels[rows], beliefs[rows])
+            if len(rows := block.start + np.flatnonzero(places[block] >= 0)):
+                self.fitted.weigh_in(beliefs, rows, self.fitted.answers.where(places[rows]), beliefs[rows])
+        return beliefs
+
+
+@dataclass(frozen=True)
+class Decider:
+    """The likeliest classes of `label`'s nodes, each with what was said of it or of its twin."""
+
+    fitted: Fitted
+    settled: Settled
+    checked: Evidence  # answers that stand for their own nodes, and that the model has not learned from
+    of_checked: Settled
+
+    @property
+    def is_multi_label(self) -> bool:
+        return self.fitted.evidence.is_multi_label
+
+    def __call__(self, nodes: np.ndarray, views: Views) -> Beliefs:
+        kept = max(KEPT_CLASSES, self.fitted.evidence.further.shape[1] + 2, self.checked.further.shape[1] + 2)
+        beliefs = self.fitted.decide(views, self.settled(nodes, views), kept)
+        if len(self.checked):
+            places = self.of_checked(nodes, views)
+            rows = np.flatnonzero((places >= 0) & (self.fitted.settled.rows_of(nodes) < 0))
+            self.fitted.weigh_in(beliefs, rows, self.checked.where(places[rows]), beliefs[rows])
         return beliefs
 
 
 @dataclass(frozen=True)
 class LabelColumns:
-    assigned: ClassVar = (*_COMMON, "predicted_label", "given_label")
+    assigned: ClassVar = (*_COMMON, "predicted_label", "given_label", "novelty")
     traced: ClassVar = ("asked", "answer_confidence", "reasoning", "start_class", "start_confidence")
 
-    fitted: Fitted
-    settled: Settled
+    decider: Decider
     start: Model
     given: Evidence
     asked: Evidence
@@ -83,18 +105,19 @@ class LabelColumns:
     is_hosted: bool
 
     def __call__(self, nodes: np.ndarray, views: Views, _given: np.ndarray) -> dict[str, Any]:
-        beliefs = self.fitted.decide(views, self.settled(nodes, views), KEPT_CLASSES)
-        start = self.start.beliefs(views, 1)
-        said = self.asked.labels_of(nodes)
-        is_given = self.given.rows_of(nodes) >= 0
-        label = np.where(beliefs.confidence.astype(np.float64) >= self.min_confidence, beliefs.best, NO_ANSWER)
-        stands = (said == beliefs.best) & (self.fitted.trust.slips < 1)
+        beliefs, start = self.decider(nodes, views), self.start.beliefs(views, 1)
+        sets, confidence = beliefs.decided(self.decider.is_multi_label)
+        said, is_given = self.asked.labels_of(nodes), self.given.rows_of(nodes) >= 0
+        sets = np.where((confidence.astype(np.float64) >= self.min_confidence)[:, None], sets, NO_ANSWER)
+        stands = (said == beliefs.best) & (self.decider.fitted.trust.slips < 1)
         source = np.select([is_given, stands], [SOURCES.index("given"), SOURCES.index(self.answer_source)])
         sureness = stated_confidence(self.asked.values_of(self.asked.confidence, nodes, np.nan), self.is_hosted)
-        return _common(beliefs, label, start, source, said, sureness) | {
+        return _common(beliefs, sets[:, 0].astype(int), start, source, said, sureness) | {
+            "confidence": confidence.clip(0, 1).astype(np.float64),
             "predicted_label": np.where(is_given, NO_ANSWER, beliefs.best),
             "asked": self.asked.rows_of(nodes) >= 0,
             "start_class": start.best,
+            **({"labels": sets} if self.decider.is_multi_label else {}),
         }
 
 
@@ -102,7 +125,7 @@ class LabelColumns:
 class LearnColumns:
     """A held-out node may keep a label that is no class. Those are numbered after the classes."""
 
-    assigned: ClassVar = (*_COMMON, "predicted_label", "given_label", "split")
+    assigned: ClassVar = (*_COMMON, "predicted_label", "given_label", "split", "novelty")
     traced: ClassVar = ("answer_confidence", "reasoning", "matched_words", "context", "graph_class", "graph_confidence")
 
     graph_model: Model
@@ -117,7 +140,7 @@ class LearnColumns:
     is_hosted: bool
 
     def __call__(self, nodes: np.ndarray, views: Views, given: np.ndarray) -> dict[str, Any]:
-        by_graph, rows = self.graph_model.beliefs(views, _CANDIDATES), self.answered.rows_of(nodes)
+        by_graph, rows = self.graph_model.beliefs(views, CANDIDATES), self.answered.rows_of(nodes)
         beliefs, by_llm = by_graph.of_rows(np.arange(len(nodes))), (rows >= 0) & self.llm_decides
         beliefs.classes[by_llm], beliefs.probabilities[by_llm] = (
             each[rows[by_llm]] for each in (self.by_llm.classes, self.by_llm.probabilities)
@@ -150,8 +173,8 @@ def _common(
         "confidence": beliefs.confidence.clip(0, 1).astype(np.float64),
         "source": source.astype(np.int8),
         "llm_label": said,
-        "candidates": beliefs.classes[:, :_CANDIDATES].astype(np.int32),
-        "probabilities": beliefs.probabilities[:, :_CANDIDATES],
+        "candidates": beliefs.classes[:, :CANDIDATES].astype(np.int32),
+        "probabilities": beliefs.probabilities[:, :CANDIDATES],
         "answer_confidence": pa.array(sureness, pa.float64(), from_pandas=True),
         "start_confidence": start.confidence,
     }

@@ -37,11 +37,11 @@ class Counts:
     between: np.ndarray  # [classes, classes]: the weight of the links
     between_at_start: np.ndarray
     shown: pd.DataFrame  # `node`, `class`, `start` and `confidence` of the nodes that the report shows
+    sizes: np.ndarray  # of each class: the nodes that have it among their labels
 
     @property
-    def sizes(self) -> np.ndarray:
-        rows = self.moves[self.moves["class"] >= 0]
-        return np.bincount(rows["class"], rows["count"], len(self.between)).astype(int)
+    def unlabelled(self) -> int:
+        return int(self.moves["count"][self.moves["class"] < 0].sum())
 
 
 def read_per_class(class_count: int) -> int:
@@ -63,17 +63,19 @@ def count(stages: Stages, graph: Graph, predictions: Shards, class_count: int) -
     frames = [pd.DataFrame()] * len(_GROUPS)
     between, shown = [sp.csr_array((class_count, class_count))] * 2, pd.DataFrame()
     of_shard = partial(_count, graph, predictions, class_count)
-    for _, (own_frames, own_between, own_shown) in stages.map("count the labels", of_shard, list(graph.sharding)):
+    counted, sizes = stages.map("count the labels", of_shard, list(graph.sharding)), np.zeros(class_count, int)
+    for _, (own_frames, own_between, own_shown, own_sizes) in counted:
+        sizes += own_sizes
         frames = [_summed(before, own) for before, own in zip(frames, own_frames, strict=True)]
         between = [total + own for total, own in zip(between, own_between, strict=True)]
         shown = to_show(pd.concat([shown, own_shown]).sort_values("node"), class_count)
     moves, final, start, asked = frames
-    return Counts(moves, final, start, asked, between[0].toarray(), between[1].toarray(), shown)
+    return Counts(moves, final, start, asked, between[0].toarray(), between[1].toarray(), shown, sizes)
 
 
 def _count(
     graph: Graph, predictions: Shards, class_count: int, shard: int
-) -> tuple[list[pd.DataFrame], list[sp.csr_array], pd.DataFrame]:
+) -> tuple[list[pd.DataFrame], list[sp.csr_array], pd.DataFrame, np.ndarray]:
     table = predictions.read(shard)
     groups, links = array(table, "groups"), graph.adjacency_of(shard)
     columns = {"node": predictions.sharding.nodes(shard), "class": groups[:, 0], "start": groups[:, 1]}
@@ -90,7 +92,9 @@ def _count(
     ]
     of_all = predictions.whole("groups") if graph.edge_counts.kept else groups
     between = [sp.csr_array(links_between(groups[:, at], of_all[:, at], links, class_count)) for at in (0, 1)]
-    return frames, between, to_show(nodes.select(["node", "class", "start", "confidence"]).to_pandas(), class_count)
+    shown = to_show(nodes.select(["node", "class", "start", "confidence"]).to_pandas(), class_count)
+    labels = array(table, "labels") if "labels" in table.column_names else groups[:, 0]
+    return frames, between, shown, np.bincount(labels[labels >= 0], minlength=class_count)
 
 
 def _summed(before: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:

@@ -11,13 +11,14 @@ import scipy.sparse as sp
 
 from gclr.evidence.beliefs import Beliefs
 from gclr.evidence.model import Model
-from gclr.io.arrays import array, named, places_in, table_of
+from gclr.io.arrays import array, conformed, lists_of, named, places_in, table_of
 from gclr.io.exchange import Exchange
 from gclr.io.graph import Graph
 from gclr.io.node_files import OPENING_CHARACTERS
 from gclr.io.parquet_rows import ParquetRows
 from gclr.io.shards import Sharding, Shards, in_order
 from gclr.settings.method import METHOD
+from gclr.stages.columns import KEPT_CLASSES
 from gclr.stages.empty import are_empty
 from gclr.stages.executor import Needs
 from gclr.stages.link import MEMBERS, send_members
@@ -27,6 +28,7 @@ from gclr.stages.smooth import diffuse_shards, to_anchors, write_walk
 from gclr.stages.views import ViewShards
 from gclr.stages.write import with_parents
 
+_COPIED = ("label", "confidence", "source", "cluster", "labels")
 _PAIRS = pa.schema({"node": pa.int32(), "old": pa.int32()})
 _TEXTS = pa.schema({"id": pa.large_string(), "node": pa.int32(), "confidence": pa.float64()})  # the id is the text
 
@@ -71,7 +73,8 @@ class OldNodes:
 
 
 def find_known(stages: Stages, graph: Graph, by_id: Exchange, old: OldNodes, by_text: bool) -> tuple[Shards, int, int]:
-    """`same`: the old node of each document's id and text. `row`: the row whose assignment it keeps. Or -1.
+    """`former`: the old node of each document's id. `same`: that, if its text is the same. `row`: the row whose
+    assignment it keeps. Or -1.
 
     With `by_text`, one without links keeps that of the surest old node with its text. Also returns how many
     documents are new, and how many of those need a prediction.
@@ -149,13 +152,14 @@ def _note(graph: Graph, old: OldNodes, same_id: Exchange, same_text: Exchange, k
     same, twin = np.full((2, len(nodes)), -1, np.int32)
     for found, pairs in ((same, same_id.read(shard)), (twin, same_text.read(shard))):
         found[array(pairs, "node") - nodes[0]] = array(pairs, "old")
+    former = same.copy()
     if old.vectors is not None:
         named_alike = np.flatnonzero(same >= 0)
         hashes = array(old.vectors.fetch(same[named_alike], "text_hash"), "text_hash")
         same[named_alike[hashes != graph.column("text_hash", nodes[named_alike])]] = -1
     rows = np.where(same >= 0, same, twin)
     rows[rows >= 0] = old.rows(rows[rows >= 0])
-    known.write(shard, {"same": same, "row": rows})
+    known.write(shard, {"former": former, "same": same, "row": rows})
     return [(same < 0).sum(), (rows < 0).sum()]
 
 
@@ -195,22 +199,22 @@ class Predictor:
     views: ViewShards
     model: Model
     places: Sequence[int]  # of the model's classes, some of which may have been merged since
-    reads_joined_only: bool  # as a model that was fitted to what the run keeps of its nodes
     empty_place: int | None  # of the class for blank texts and non-answers
+    is_multi_label: bool
 
-    def __call__(self, nodes: np.ndarray) -> Beliefs:
+    def __call__(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Their labels as in `gclr.evidence.sets`, their confidence and their novelty."""
         views = self.views.take(nodes)
-        if self.reads_joined_only:
-            views = replace(views, own=replace(views.own, kinds={}))
         merging = sp.csr_array((np.ones(len(self.places), np.float32), (range(len(self.places)), self.places)))
-        merging = merging[: self.model.class_count]
+        kept = KEPT_CLASSES if self.is_multi_label else 1
         beliefs = Beliefs.collect(
-            lambda rows: self.model.probabilities(views.take(rows)) @ merging, len(nodes), merging.shape[1], 1
+            lambda rows: self.model.probabilities(views.take(rows)) @ merging, len(nodes), merging.shape[1], kept
         )
         if self.empty_place is not None:
             is_empty = are_empty(self.views.graph, nodes, views)
             beliefs.classes[is_empty], beliefs.probabilities[is_empty] = self.empty_place, 1
-        return beliefs
+        sets, confidence = replace(beliefs, probabilities=beliefs.probabilities.clip(0, 1)).decided(self.is_multi_label)
+        return sets, confidence, views.surroundings.novelty
 
 
 @dataclass(frozen=True)
@@ -229,19 +233,17 @@ class Assignments:
     def __call__(self, nodes: np.ndarray) -> pa.Table:
         known, ids = self.known.take(nodes), self.graph.nodes.take(nodes, "id")["id"].cast(pa.string())
         rows = array(known, "row")
-        columns = [n for n in ("label", "confidence", "source", "cluster") if n in self.old.assignments.schema.names]
-        parts = [(self.old.assignments.take(rows[rows >= 0], *columns), np.flatnonzero(rows >= 0))]
+        own = self.old.assignments.schema
+        schema = pa.schema([*(own.field(name) for name in _COPIED if name in own.names), ("novelty", pa.float64())])
+        parts = [(conformed(self.old.assignments.take(rows[rows >= 0]), schema), np.flatnonzero(rows >= 0))]
         if self.predictor is not None and (rows < 0).any():
             # Predicted with the others, which keep the blocks whole.
-            beliefs = self.predictor(nodes).of_rows(np.flatnonzero(rows < 0))
-            label = named(np.where(beliefs.confidence >= self.min_confidence, beliefs.best, -1), self.names)
-            own = {
-                "label": label,
-                "confidence": beliefs.confidence.clip(0, 1),
-                "source": pa.repeat("graph", len(label)),
-            }
-            table = table_of(own | {"cluster": np.array(self.numbers)[beliefs.best]}).select(columns)
-            parts.append((table.cast(parts[0][0].schema), np.flatnonzero(rows < 0)))
+            sets, confidence, novelty = (each[rows < 0] for each in self.predictor(nodes))
+            kept = np.where((confidence >= self.min_confidence)[:, None], sets, -1)
+            columns = {"label": named(kept[:, 0], self.names), "labels": lists_of(kept, self.names)}
+            columns |= {"confidence": confidence, "source": pa.repeat("graph", len(sets)), "novelty": novelty}
+            table = table_of(columns | {"cluster": np.array(self.numbers)[sets[:, 0]]})
+            parts.append((conformed(table, schema), np.flatnonzero(rows < 0)))
         table = in_order(parts)
         source = pc.if_else(array(known, "same") < 0, "graph", table["source"].cast(pa.string()))
         return with_parents(table.set_column(2, "source", source).add_column(0, "id", ids), self.parents)

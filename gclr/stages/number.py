@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gclr.io.arrays import array
+from gclr.io.arrays import array, with_columns
 from gclr.io.exchange import Exchange
 from gclr.io.readers.graph_tables import long_hashes
 from gclr.io.readers.labels import places_among
@@ -39,12 +39,14 @@ class SpreadCopies:
     def __call__(self, first: int) -> np.ndarray:
         table = self.by_content.read(first, min(first + PARTITIONS_PER_TASK, self.by_content.partition_count) - 1)
         rows = array(table, "row") + self.first_rows[array(table, "piece")]
-        table = _with(table, row=rows, id=pc.coalesce(table["id"], pa.array(rows).cast(pa.large_string())))
+        table = with_columns(
+            table, {"row": rows, "id": pc.coalesce(table["id"], pa.array(rows).cast(pa.large_string()))}
+        )
         order = pc.sort_indices(table, [(name, "ascending") for name in ("key", "id")]).to_numpy()
         in_order, keys = array(table, "key")[order], np.empty(len(table), np.uint64)
         earlier_copies = np.arange(len(table)) - np.searchsorted(in_order, in_order)
         keys[order] = np.where(earlier_copies, mixed(in_order, earlier_copies), in_order)
-        return send_by_key(self.by_key, first, _with(table, key=keys))
+        return send_by_key(self.by_key, first, with_columns(table, {"key": keys}))
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class WriteNodes:
         table = self.by_key.read(first, last)
         order = pc.sort_indices(table, [("key", "ascending"), ("id", "ascending")])
         table = table.take(order.take(nodes - (self.ends[first - 1] if first else 0)))
-        columns = {name: table[name] for name in ("id", "text", "has_text", "text_hash", "content")}
+        columns = {name: table[name] for name in ("id", "text", "has_text", "text_hash", "content", "by")}
         columns |= {"row": array(table, "row").astype(np.int32)}
         columns |= {name: places_among(table[name], places) for name, places in self.places.items()}
         if len(table) and not table["embedding"].null_count:
@@ -70,8 +72,5 @@ class WriteNodes:
         is_blank = ~array(table, "has_text") & ("embedding" not in columns)
         send_by_id(self.by_id, shard, pa.table({"id": table["id"], "node": nodes, "is_blank": is_blank}), "id")
         facts = [np.asarray(columns[name]) for name in ("row", "content", "label", "split")]
-        return {"digest": mixed(long_hashes(table["id"].cast(pa.large_binary()).to_pylist()), *facts).sum()}
-
-
-def _with(table: pa.Table, **columns: object) -> pa.Table:
-    return pa.table({name: columns.get(name, table[name]) for name in table.column_names})
+        named = pc.binary_join_element_wise(table["id"], table["by"].fill_null(""), pa.scalar("\0", pa.large_string()))
+        return {"digest": mixed(long_hashes(named.cast(pa.large_binary()).to_pylist()), *facts).sum()}

@@ -58,8 +58,8 @@ class Pool:
         given: Sequence[int] | np.ndarray = (),
         skips_non_answers: bool = False,
     ) -> None:
-        self._stages = stages
-        self._candidates = candidates = Candidates(
+        self.stages = stages
+        self.candidates = candidates = Candidates(
             graph, table, np.sort(np.asarray(given, int)), Sharding(len(graph), STRATUM_NODES), skips_non_answers
         )
         self._counts = np.array(stages.collect("count candidates", candidates.count_in, candidates.strata))
@@ -70,10 +70,11 @@ class Pool:
     def first(self, count: int) -> np.ndarray:
         """A sample."""
         strata = np.flatnonzero((self._counts > 0) & (self._counts.cumsum() - self._counts < count)).tolist()
-        return np.concatenate(self._stages.collect("count candidates", self._candidates.of, strata))[:count]
+        return np.concatenate(self.stages.collect("count candidates", self.candidates.of, strata))[:count]
 
     def pick(self, views: ShardedViews, asked: np.ndarray, turn: int, picker: Picker, count: int) -> np.ndarray:
         """`count` of those not yet `asked`, sorted."""
+        asked = asked[asked < len(views)]  # an update has those of the earlier run too
         of_asked = asked // STRATUM_NODES
         left = self._counts - np.bincount(of_asked, minlength=len(self._counts))
         wanted = int(min(picker.pool_size(count), left.sum()))
@@ -85,11 +86,11 @@ class Pool:
             (each, asked[of_asked == each], *sizes) for each, *sizes in zip(strata, looked_at, quotas, strict=True)
         ]
         tasks = [task for task in tasks if task[-1]]
-        source, graph = views.shards if self._stages.spreads(len(tasks)) else views, views.shards.graph
+        source, graph = views.shards if self.stages.spreads(len(tasks)) else views, views.shards.graph
         keys_of = partial(twin_keys, graph, bool(views.shards.over_links))
-        known = np.unique(array(self._stages.gather(keys_of, asked, graph.sharding), "key"))
-        pick = partial(_pick, self._candidates, source, picker, partial(_are_new, keys_of, known))
-        picked = self._stages.collect("pick nodes", pick, tasks)
+        known = np.unique(array(self.stages.gather(keys_of, asked, graph.sharding), "key"))
+        pick = partial(_pick, self.candidates, source, picker, partial(_are_new, keys_of, known))
+        picked = self.stages.collect("pick nodes", pick, tasks)
         return np.sort(np.concatenate([np.array([], int), *picked]))
 
 

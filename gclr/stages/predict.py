@@ -31,11 +31,20 @@ def predict(stages: Stages, views: ViewShards, decision: Decision) -> Shards:
     return predictions
 
 
+def saved_points(views: Views) -> np.ndarray:
+    """For the map, and for `split`."""
+    return views.coarse(_SAVED_COLUMNS).astype(np.float16)
+
+
 def _predict(source: ViewShards, decision: Decision, predictions: Shards, shard: int) -> None:
     nodes = predictions.sharding.nodes(shard)
     views, given = source.take(nodes), source.graph.column("label", nodes)
-    points = views.coarse(_SAVED_COLUMNS).astype(np.float16)
-    predictions.write(shard, decision(nodes, views, given) | {"given_label": given, "points": points})
+    more = {
+        "given_label": given,
+        "points": saved_points(views),
+        "novelty": views.surroundings.novelty.astype(np.float64),
+    }
+    predictions.write(shard, decision(nodes, views, given) | more)
 
 
 @dataclass(frozen=True)
@@ -49,10 +58,12 @@ class Twins:
     rows: np.ndarray  # of `settled`, for each key
 
     @classmethod
-    def of(cls, views: ShardedViews, settled: Evidence) -> "Twins":
+    def of(cls, views: ShardedViews, settled: Evidence, are_followed: bool = True) -> "Twins":
         graph, uses_links = views.shards.graph, bool(views.shards.over_links)
-        keys = array(views.stages.gather(partial(twin_keys, graph, uses_links), settled.nodes, graph.sharding), "key")
-        return cls(graph, uses_links, settled, *np.unique(keys, return_index=True))
+        rows = np.flatnonzero((settled.nodes < len(graph)) & are_followed)
+        found = views.stages.gather(partial(twin_keys, graph, uses_links), settled.nodes[rows], graph.sharding)
+        keys, firsts = np.unique(array(found, "key"), return_index=True)
+        return cls(graph, uses_links, settled, keys, rows[firsts])
 
     def __call__(self, nodes: np.ndarray, views: Views) -> np.ndarray:
         """Each node's own row of `settled`, or else its twin's, or -1."""

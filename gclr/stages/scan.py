@@ -24,7 +24,7 @@ _TEXT = pa.large_string()
 SCANNED_NODES = pa.schema(
     {
         **{"key": pa.uint64(), "piece": pa.int32(), "row": pa.int64()},  # the row within the piece
-        **dict.fromkeys(("id", "text", "label", "split"), _TEXT),
+        **dict.fromkeys(("id", "text", "label", "split", "by"), _TEXT),
         **{"has_text": pa.bool_(), "text_hash": pa.uint32(), "content": pa.uint64()},
         "embedding": pa.large_list(pa.float32()),
     }

@@ -35,7 +35,7 @@ class LookUp:
 
 
 def surroundings_in(table: pa.Table) -> Surroundings:
-    return Surroundings(*(array(table, name) for name in ("similar", "smoothed", "familiarity")))
+    return Surroundings(*(array(table, name) for name in ("similar", "smoothed", "novelty")))
 
 
 def to_anchors(table: pa.Table, width: int) -> sp.csr_array:

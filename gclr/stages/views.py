@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from gclr.io.arrays import array, sparse, table_of
+from gclr.io.arrays import array, sparse, table_of, with_columns
 from gclr.io.graph import Graph, nearest_in_turn
 from gclr.io.shards import Shards
 from gclr.stages.features import FITTED_NODES, distinct, enough_of, feature_columns, features_in
@@ -20,7 +20,7 @@ from gclr.views.cliques import Wedges, limited
 from gclr.views.copies import are_copies
 from gclr.views.features import Featuriser
 from gclr.views.link_weight import link_weight
-from gclr.views.views import GraphViews, Viewer, Views
+from gclr.views.views import LINK_VIEWS, GraphViews, Viewer, Views
 from gclr.views.wording import Likeness, Wording
 from gclr.views.words import Words
 
@@ -40,7 +40,7 @@ class Originals:
     @classmethod
     def find(cls, graph: Graph, features: Shards) -> "Originals":
         if graph.cleaned is None:  # the nodes of a run of format 1, which kept no texts
-            return cls(graph.first(SAMPLE_NODES), 0.0)
+            return cls(np.flatnonzero(array(features.take(graph.first(SAMPLE_NODES)), "joined").any(1)), 0.0)
         nodes, first = distinct(graph, SAMPLE_NODES), graph.first(SAMPLE_NODES)
         joined = array(features.take(nodes, "joined"), "joined")
         nodes, joined = (each[joined.any(1)] if joined.any() else each for each in (nodes, joined))
@@ -73,17 +73,22 @@ class ViewShards:
         tables += [table_of({"words": self.tfidf(nodes, self.wording.words)})] if self.wording else []
         return pa.table({name: table[name] for table in tables for name in table.column_names})
 
+    def kept(self, nodes: np.ndarray) -> pa.Table:
+        """What a run keeps of them: enough to make their views again. Of the words, those of the codebook."""
+        rows = self.rows(nodes).drop_columns(["similar", "smoothed", "novelty", "says_something"])
+        if self.wording is None:
+            return rows
+        words = sparse(rows, "words", len(self.wording.words.vocabulary))
+        words.data *= np.isin(words.indices, self.wording.used_words)
+        words.eliminate_zeros()
+        return with_columns(rows, table_of({"words": words}))
+
     @cached_property
     def _feature_columns(self) -> list[str]:
         return feature_columns(self.features)
 
     def views_in(self, rows: pa.Table) -> Views:
-        own, over = features_in(rows), {name: array(rows, name) for name in self.over_links}
-        views = self.viewer.views(own, surroundings_in(rows), over, array(rows, "degree") > 0)
-        if self.wording is None:
-            return views
-        tfidf = sparse(rows, "words", len(self.wording.words.vocabulary))
-        return replace(views, likeness=self.wording.of(tfidf, own.kinds.get("embedding")))
+        return views_in(rows, self.viewer, self.wording)
 
     def tfidf(self, nodes: np.ndarray, words: Words) -> sp.csr_array:
         """`words` are the featuriser's, if it has any."""
@@ -120,7 +125,7 @@ class ShardedViews:
         name: str = "sum answers",
     ) -> Iterator[tuple[int, Result]]:
         take = self.shards.take if self.stages.spreads(len(tasks)) else self.take
-        return self.stages.map(name, partial(_on_views, function, take), tasks)
+        return self.stages.map(name, partial(on_views, function, take), tasks)
 
     def beside(self, likeness: Likeness) -> "ShardedViews":
         """With each node's likeness to some classes. It is given for the core of the sample."""
@@ -128,10 +133,19 @@ class ShardedViews:
         return replace(self, shards=shards, sample=replace(self.sample, likeness=likeness))
 
 
+def views_in(rows: pa.Table, viewer: Viewer, wording: Wording | None) -> Views:
+    own, over = features_in(rows), {name: array(rows, name) for name in LINK_VIEWS if name in rows.column_names}
+    views = viewer.views(own, surroundings_in(rows), over, array(rows, "degree") > 0)
+    if wording is None:
+        return views
+    tfidf = sparse(rows, "words", len(wording.words.vocabulary))
+    return replace(views, likeness=wording.of(tfidf, own.kinds.get("embedding")))
+
+
 def smooth(stages: Stages, graph: Graph, featuriser: Featuriser, features: Shards, with_links: bool) -> ViewShards:
     def fit() -> Anchors:
-        first = features.take(np.arange(originals.nodes[: MOST_ANCHORS + 1][-1] + 1), *feature_columns(features))
-        return Anchors.fit(features_in(first), originals.nodes[: MOST_ANCHORS + 1])
+        nodes = originals.nodes[: MOST_ANCHORS + 1]
+        return Anchors.fit(nodes, features_in(features.take(nodes)), featuriser.mean_embedding)
 
     originals = stages.once("originals", Originals, partial(Originals.find, graph, features))
     anchors, around = stages.once("anchors", Anchors, fit), stages.shards("surroundings", graph.sharding)
@@ -204,7 +218,7 @@ def _some_links(links: sp.csr_array) -> tuple[sp.csr_array, int, np.ndarray]:
     return square, count, beyond
 
 
-def _on_views(
+def on_views(
     function: Callable[[Views, Any], Result], take: Callable[[np.ndarray], Views], task: tuple[np.ndarray, Any]
 ) -> Result:
     return function(take(task[0]), task[1])

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from gclr.asking.questions import NOTES
 from gclr.asking.replies import Parts
-from gclr.io.arrays import array, named, places_in
+from gclr.io.arrays import array, lists_of, named, places_in
 from gclr.io.exchange import Exchange
 from gclr.io.graph import Graph
 from gclr.io.node_files import OPENING_CHARACTERS, TRACE_ROWS_PER_GROUP, NodeFiles
@@ -35,11 +35,35 @@ class Layout:
     parents: Mapping[str, str] = field(default_factory=dict)  # of each class, if there are levels
 
     def assignments(self, graph: Graph, predictions: Shards, nodes: np.ndarray) -> pa.Table:
-        table, ids = predictions.take(nodes, *self.assigned), graph.nodes.take(nodes, "id")["id"].cast(pa.string())
+        table, ids = predictions.take(nodes), graph.nodes.take(nodes, "id")["id"].cast(pa.string())
         columns = {
             name: named(table[name], self.names[name]) if name in self.names else table[name] for name in self.assigned
         }
+        if "labels" in table.column_names:
+            columns["labels"] = lists_of(array(table, "labels"), self.names["label"])
         return with_parents(pa.table({"id": ids, **columns}), self.parents)
+
+    def trace(self, graph: Graph, shard: int, table: pa.Table) -> pa.Table:
+        """Nodes are referred to by their number, which is their place in the trace, and classes by theirs."""
+        nodes = graph.sharding.nodes(shard)
+        own, wanted = graph.nodes.read(shard, "id", "row", "text", "by"), [n for n in self.traced if n in NOTES.names]
+        notes = self.notes.read(*wanted, first=nodes[0], last=nodes[-1])
+        places = places_in(array(notes, "node"), nodes)
+        notes = notes.take(pa.array(places, mask=places < 0))
+        opening = pc.utf8_slice_codeunits(own["text"], 0, OPENING_CHARACTERS).cast(pa.string())
+        read = pa.array((keyword_source(text, OPENING_CHARACTERS) for text in graph.stream(nodes)), pa.string())
+        return pa.table(
+            {
+                "id": own["id"].cast(pa.string()),
+                "row": own["row"],
+                "text": opening,
+                "read": pc.if_else(pc.equal(read, opening), None, read),
+                **{name: graph.links.read(shard, name)[name] for name in ("neighbours", "hubs")},
+                "by": own["by"].cast(pa.string()),
+                **{name: table[name] for name in ("candidates", "probabilities")},
+                **{name: (notes if name in wanted else table)[name] for name in self.traced},
+            }
+        )
 
 
 def with_parents(assignments: pa.Table, parents: Mapping[str, str]) -> pa.Table:
@@ -62,33 +86,9 @@ class WriteNodeFiles:
     def __call__(self, shard: int) -> None:
         table = self.predictions.read(shard)
         with writing(self.files.trace.files[shard]) as sink:
-            write_parquet(sink, [self._trace(shard, table)], TRACE_ROWS_PER_GROUP)
-        own = self.views.features.read(shard, "joined", "text_hash")
-        vectors = {name: shards.read(shard)["spread"] for name, shards in self.views.over_links.items()}
-        self.files.vectors.write(
-            shard, {"joined": own["joined"], "text_hash": own["text_hash"], "points": table["points"]} | vectors
-        )
-
-    def _trace(self, shard: int, table: pa.Table) -> pa.Table:
-        """Nodes are referred to by their number, which is their place in the trace, and classes by theirs."""
-        graph, nodes = self.views.graph, self.predictions.sharding.nodes(shard)
-        own, wanted = graph.nodes.read(shard, "id", "row", "text"), [n for n in self.layout.traced if n in NOTES.names]
-        notes = self.layout.notes.read(*wanted, first=nodes[0], last=nodes[-1])
-        places = places_in(array(notes, "node"), nodes)
-        notes = notes.take(pa.array(places, mask=places < 0))
-        opening = pc.utf8_slice_codeunits(own["text"], 0, OPENING_CHARACTERS).cast(pa.string())
-        read = pa.array((keyword_source(text, OPENING_CHARACTERS) for text in graph.stream(nodes)), pa.string())
-        return pa.table(
-            {
-                "id": own["id"].cast(pa.string()),
-                "row": own["row"],
-                "text": opening,
-                "read": pc.if_else(pc.equal(read, opening), None, read),
-                **{name: graph.links.read(shard, name)[name] for name in ("neighbours", "hubs")},
-                **{name: table[name] for name in ("candidates", "probabilities")},
-                **{name: (notes if name in wanted else table)[name] for name in self.layout.traced},
-            }
-        )
+            write_parquet(sink, [self.layout.trace(self.views.graph, shard, table)], TRACE_ROWS_PER_GROUP)
+        kept = self.views.kept(self.predictions.sharding.nodes(shard))
+        self.files.vectors.write(shard, kept.append_column("points", table["points"]))
 
 
 def in_input_order(stages: Stages, graph: Graph, rows_of: Callable[[np.ndarray], pa.Table], *files: Location) -> Shards:

@@ -68,6 +68,10 @@ class Featuriser:
     def embedding_width(self) -> int:
         return len(self.means) - (0 if self.words is None else self.topics.shape[1])
 
+    @property
+    def mean_embedding(self) -> np.ndarray:
+        return self.means[: self.embedding_width]
+
     def features(self, tfidf: sp.csr_array | None, vectors: np.ndarray | None, text_hashes: np.ndarray) -> Features:
         """`tfidf` is by `words`. A text without an embedding has zeros among the `vectors`."""
         features = Features(np.empty((count := len(text_hashes), self.axes.shape[1]), np.float32), {}, text_hashes)
@@ -102,6 +106,12 @@ class Featuriser:
             return next(iter(kinds.values()))
         weight = np.sqrt(lengths / np.maximum(lengths + self.topic_half_weight_words, 1), dtype=np.float32)
         return np.hstack([kinds["embedding"], weight[:, None] * kinds["topics"]])
+
+
+def uncentred(embeddings: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """As they were, at unit length, before `mean` was taken off."""
+    along = (directions := embeddings.astype(np.float32)) @ mean
+    return mean + directions * (np.sqrt((along**2 + 1 - mean @ mean).clip(0)) - along)[:, None]
 
 
 def _standardise(rows: np.ndarray, mean: np.ndarray) -> np.ndarray:

@@ -99,7 +99,8 @@ class Viewer:
             mixed = mixed_view(around.smoothed[rows], None if far_links is None else far_links[rows], self.link_weight)
             diffused[rows] = unit_rows((mixed - self.centre) @ self.axes) * mixed.any(1, keepdims=True)
         by_links = np.float32(self.link_weight) * is_linked
-        return Views(own, around, over_links, diffused, self.link_weight, np.maximum(around.familiarity, by_links))
+        familiarity = np.maximum((2 - 2 * around.novelty).clip(max=1), by_links)
+        return Views(own, around, over_links, diffused, self.link_weight, familiarity)
 
 
 @dataclass(frozen=True)

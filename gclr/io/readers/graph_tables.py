@@ -24,7 +24,7 @@ from gclr.settings.locations import Location
 MOST_ROWS = {"nodes": 100_000_000, "edges": 2_000_000_000}
 EMBEDDING_PROBLEM = "The column 'embedding' must hold a list of finite numbers, of one length, in every row"
 _USUAL_CELLS = {"nodes": 20, "edges": 2}  # of ten bytes, in a row
-_NUMBERS = Column("id", ("\0row",))  # for rows without ids, under a name that no table has
+EVERY_ROW = Column("id", ("\0row",))  # for rows without ids, under a name that no table has
 
 
 @dataclass(frozen=True)
@@ -86,10 +86,9 @@ def node_rows(batch: pa.Table, columns: Sequence[Column]) -> pa.Table:
     """With any columns of links as they are. Where the table has no ids, they are null."""
     if is_numbered := lacks_ids(batch, columns):
         pick_columns(batch[:0], "nodes", columns)  # so that an error lists only the user's own
-        batch = batch.append_column(_NUMBERS.spellings[0], pa.repeat(0, len(batch)))
-    picked = pick_columns(batch, "nodes", [_NUMBERS, *columns[1:]] if is_numbered else columns)
-    pieces = [text_column(picked, name).to_pylist() for name in picked.column_names if name.startswith("text")]
-    texts = ["\n".join(filter(None, row)) for row in zip(*pieces, strict=True)]
+        batch = batch.append_column(EVERY_ROW.spellings[0], pa.repeat(0, len(batch)))
+    picked = pick_columns(batch, "nodes", [EVERY_ROW, *columns[1:]] if is_numbered else columns)
+    texts = joined_texts(picked)
     contents = encoded = [text.encode() for text in texts]
     vectors = pa.nulls(len(picked), pa.large_list(pa.float32()))
     if "embedding" in picked.column_names and len(picked):
@@ -101,12 +100,22 @@ def node_rows(batch: pa.Table, columns: Sequence[Column]) -> pa.Table:
         "text": pa.array(texts, pa.large_string()),
         "label": trimmed(picked, "label"),
         "split": trimmed(picked, "split"),
+        "by": trimmed(picked if _is_flat(picked, "by") else picked.select([]), "by"),
         "has_text": pa.array([bool(text) and not text.isspace() for text in texts], pa.bool_()),
         "text_hash": np.array(list(map(zlib.crc32, encoded)), np.uint32),
         "content": long_hashes(contents),
         "embedding": vectors,
     }
     return pa.table(own | {name: picked[name] for name in picked.column_names if name.startswith("links")})
+
+
+def joined_texts(picked: pa.Table) -> list[str]:
+    pieces = [text_column(picked, name).to_pylist() for name in picked.column_names if name.startswith("text")]
+    return ["\n".join(filter(None, row)) for row in zip(*pieces, strict=True)]
+
+
+def _is_flat(table: pa.Table, name: str) -> bool:
+    return name in table.column_names and not pa.types.is_nested(table[name].type)
 
 
 def long_hashes(contents: Sequence[bytes]) -> np.ndarray:
@@ -127,6 +136,9 @@ def _node_columns(chosen: ColumnSettings, has_edges: bool) -> list[Column]:
         Column.of("embedding", chosen.embedding_column, "--set embedding_column", required=False),
         replace(links, may_repeat=True),
         Column("split", ("split",), required=False),
+        Column("by", ("date", "time"), False, may_repeat=True)
+        if chosen.by is None
+        else Column.of("by", chosen.by, "--by", required=False),
     ]
 
 

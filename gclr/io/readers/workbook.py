@@ -16,6 +16,7 @@ from gclr.errors import GclrError, first_line
 from gclr.io.readers.columns import Column
 from gclr.io.readers.grid import ROWS_TO_THE_HEADER, Row, as_batches, filled_cells, header_place, likeliest_header
 from gclr.io.readers.reading import Reading
+from gclr.io.spreadsheet import CLASSES_SHEET
 
 
 def workbook_batches(file: Path, columns: Sequence[Column], reading: Reading) -> Iterator[pa.Table]:
@@ -29,7 +30,7 @@ def workbook_batches(file: Path, columns: Sequence[Column], reading: Reading) ->
             tops = {title: rows for title, rows in tops.items() if rows} or {book.worksheets[0].title: [[]]}
             places = {title: header_place(rows, columns) for title, rows in tops.items()}
             title = min(tops, key=lambda each: places[each] is None)
-            if others := [repr(each) for each in tops if each != title]:
+            if others := [repr(each) for each in tops if each not in (title, CLASSES_SHEET)]:
                 reading.assumed(f"Of {file.name}, the sheet {title!r} was read, and not {', '.join(others)}.")
             place = likeliest_header(tops[title]) if places[title] is None else places[title] or 0
             header, below = tops[title][place], itertools.islice(_rows(book[title]), place + 1, None)

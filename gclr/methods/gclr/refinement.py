@@ -47,7 +47,7 @@ class Refinement:
     @property
     def trust(self) -> Trust:
         if not len(self.answers.answered()):
-            cause = "The model abstained on every node" if len(self.answers) else "No node was asked about"
+            cause = "The model abstained on every document" if len(self.answers) else "No document was asked about"
             return Trust(0.0, f"{cause}, so the start was kept.", stands=False)
         if self.settings.has_fixed_weights:
             return Trust(0.0, "The answers were used with fixed weights, whatever their reliability.", stands=False)

@@ -1,21 +1,25 @@
 """The enhancer and the predictor, as they ask about many nodes for `label` and for `learn`."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pydantic
 
-from gclr.codebook import Codebook
+from gclr.codebook import Codebook, spoken
 from gclr.evidence.beliefs import likeliest
 from gclr.io.graph import Graph
 from gclr.llm.model import LanguageModel
-from gclr.llm.prompt import Templates
+from gclr.llm.prompt import Prompt, Templates
 from gclr.methods.vgrl.enhancer import Reading, enhance
 from gclr.methods.vgrl.neighbourhoods import Reader
-from gclr.methods.vgrl.predictor import Predictor
+from gclr.methods.vgrl.predictor import Options, Predictor
+from gclr.settings import StrictModel
 
 KEPT_BY_LEARN = 4
+_MOST_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,53 @@ class LabelQuestioner(_Roles):
             None if row is None else {"scores": row, "reasoning": thought}
             for row, thought in zip(scores, reasoning, strict=True)
         ]
+
+
+class MultiLabelQuestioner(_Roles):
+    """The model lists a node's classes. Their scores fall from 1 in that order, and those of the others are 0."""
+
+    def __call__(
+        self, model: LanguageModel, graph: Graph, nodes: np.ndarray, offered: np.ndarray
+    ) -> list[dict[str, Any] | None]:
+        readings = self._read(model, graph, nodes)[1]
+        prompts = [self.prompt(reading, own) for reading, own in zip(readings, offered.tolist(), strict=True)]
+        names = tuple(self.codebook.names)
+        schema = _topics(names, are_all_offered=offered.shape[1] == len(names))
+        tokens = _MOST_LISTED * (max(len(each.encode()) for each in names) // 2 + 4)
+        replies = model.write(prompts, schema, [each.node_id for each in readings], max_tokens=tokens)
+        found: list[dict[str, Any] | None] = []
+        for reply, own in zip(replies, offered, strict=True):
+            ranks = {place: 1 / rank for rank, place in enumerate(reply.places if reply else (), 1)}
+            scores = np.array([ranks.get(place, 0.0) for place in own.tolist()])
+            found.append({"scores": scores} if scores.any() else None)
+        return found
+
+    def prompt(self, reading: Reading, offered: Sequence[int]) -> Prompt:
+        listed = Options.of(self.codebook, False).listed
+        shown = {"classes": [listed[at] for at in offered], "document": reading.document, "linked": reading.linked}
+        return self.templates.render("list_topics", about=self.reader.settings.about, **shown)
+
+
+@functools.lru_cache(maxsize=8)
+def _topics(names: tuple[str, ...], are_all_offered: bool) -> Any:
+    places = {spoken(name): place for place, name in enumerate(names)}
+    guide: dict[str, Any] = {"minItems": 1, "maxItems": _MOST_LISTED}
+    guide |= {"items": {"type": "string", "enum": list(names)}} if are_all_offered else {}
+
+    class Topics(StrictModel):
+        topics: list[str] = pydantic.Field(json_schema_extra=guide)
+
+        @property
+        def places(self) -> list[int]:
+            return list(dict.fromkeys(places[name] for name in map(spoken, self.topics) if name in places))
+
+        @pydantic.model_validator(mode="after")
+        def _check_named(self) -> Self:
+            if not self.places:
+                raise ValueError("it names none of the classes")
+            return self
+
+    return Topics
 
 
 @dataclass(frozen=True)
