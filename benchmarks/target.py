@@ -1,4 +1,4 @@
-"""The nodes that `label --target` asks about, beside BARGAIN's cascade on logistic regression with the same guarantee."""
+"""What `label --target` asks, beside BARGAIN's cascade on logistic regression with the same guarantee."""
 
 from pathlib import Path
 

@@ -105,7 +105,9 @@ def new_topics(nodes: pd.DataFrame, _others: pd.DataFrame, seed: int) -> Scores:
 
 
 def updates(nodes: pd.DataFrame, _others: pd.DataFrame, seed: int) -> Scores:
-    """Half of the documents come first, and a twentieth with each update."""
+    """A fifth is kept aside. Half of the rest comes first, and a twentieth with each update."""
+    unseen = nodes.sample(frac=0.2, random_state=seed)
+    nodes = nodes.drop(unseen.index)
     first, later = np.array_split(np.random.default_rng(seed).permutation(len(nodes)), 2)
     run = label(nodes.iloc[first], codebook=sorted(set(nodes.label)), seed=seed)
     for rows in np.array_split(later, _UPDATES):
@@ -113,6 +115,10 @@ def updates(nodes: pd.DataFrame, _others: pd.DataFrame, seed: int) -> Scores:
     fresh = label(nodes, seed=seed)
     for what, rows in (("all rows", nodes), ("the updates' rows", nodes.iloc[later])):
         yield f"Ten updates less a fresh run: {what}", accuracy(run, rows) - accuracy(fresh, rows)
+    by_updated, by_fresh = (
+        gclr.assign(each, unseen[["id", "text"]]).label == unseen.label.array for each in (run, fresh)
+    )
+    yield "Ten updates less a fresh run: documents assigned afterwards", by_updated.mean() - by_fresh.mean()
 
 
 CASES: dict[str, Callable[[pd.DataFrame, pd.DataFrame, int], Scores]] = {

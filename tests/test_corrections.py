@@ -96,8 +96,8 @@ def test_a_review_survives_a_spreadsheet_and_its_answers_stand(tmp_path):
         out=tmp_path / "run",
         **OFFLINE,
     )
-    sheet = gclr.review(run.folder, count=5, out=tmp_path / "review.csv")
-    assert sheet.confidence.tolist() == run.assignments.confidence.nsmallest(5).round(2).tolist()
+    sheet = gclr.review(run.folder, count=60, out=tmp_path / "review.csv")
+    assert sheet.confidence[:3].tolist() == run.assignments.confidence.nsmallest(3).round(2).tolist()
     assert set(sheet.id[:3]) == set(odd.id)
     header, *rows = csv.reader((tmp_path / "review.csv").read_text("utf-8-sig").splitlines())
     assert not any(cell.startswith(("=", "+", "-", "@")) for row in rows for cell in row)
@@ -105,10 +105,10 @@ def test_a_review_survives_a_spreadsheet_and_its_answers_stand(tmp_path):
         gclr.review(run.folder, out=tmp_path / "review.csv")
 
     def send_back(*labels):
-        answered = pd.DataFrame(rows, columns=header).assign(label=labels)
+        answered = pd.DataFrame(rows[:5], columns=header).assign(label=labels)
         answered.id = answered.id.replace({"0042": "42", "12345678901234567890": "1,23457E+19"})
         answered.to_csv(tmp_path / "back.csv", sep=";", index=False)
-        return gclr.correct(run.folder, tmp_path / "back.csv")
+        return gclr.correct(run.folder, tmp_path / "back.csv", only_these=True)
 
     with pytest.raises(gclr.GclrError, match="'bakin', but the run's classes are"):
         send_back("bakin", "", "", "", "")

@@ -123,6 +123,8 @@ def test_a_weak_model_leaves_the_start(cluster, author, flaw):
     assert flaw in result.summary["discovery"]["verdict"]
     assert adjusted_rand_score(NOTES.topic, result.assignments.cluster) == 1
     assert not result.summary["llm"]["skipped"]
+    assert not result.summary["trust"]["weight"]
+    assert all(each.description.startswith("Keywords: ") for each in result.codebook.classes)
 
 
 def test_the_model_makes_the_broad_level_too(cluster):

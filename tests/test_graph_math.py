@@ -56,7 +56,7 @@ def scores_of(given, start, said):
     """Of a run that changed nothing. A node that was not asked about has None, and one without a label -1."""
     nodes = pd.DataFrame({"given_label": given, "start": start, "best": start, "llm_label": said, "count": 1})
     no_links = np.zeros((2, 2))
-    return cluster_scores(Counts(None, nodes, nodes, nodes.dropna().astype(int), no_links, no_links, None), False)
+    return cluster_scores(Counts(None, nodes, nodes, nodes.dropna().astype(int), no_links, no_links, None, None), False)
 
 
 def test_scores_skip_what_is_missing():

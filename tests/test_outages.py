@@ -117,9 +117,9 @@ def test_a_repeat_asks_about_the_failed_nodes_and_no_new_ones(run, server, comma
 
 def test_a_name_that_comes_late_does_not_make_the_questions_new(run, server):
     server.trouble = lambda body: (403, "flagged") if "Topic: Baking\n" in message_of(body) else None
-    assert run("cluster").summary["llm"]["skipped"] == 1
+    assert run("cluster", method="diffusion").summary["llm"]["skipped"] == 1
     server.trouble = lambda _: None
-    repeated = run("cluster")
+    repeated = run("cluster", method="diffusion")
     assert repeated.summary["llm"]["calls"] == 1
     assert all(each.description.startswith("Notes on") for each in repeated.codebook.classes)
 

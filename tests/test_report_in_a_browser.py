@@ -2,6 +2,7 @@
 
 import shutil
 
+import pandas as pd
 import pytest
 
 import gclr
@@ -73,7 +74,7 @@ def test_the_map_zooms_and_is_searched_and_markup_stays_text(opened, engine, tmp
     assert picture() == whole
 
     page.fill("#search", "UnheardOf comet")
-    assert page.inner_text("#count") == "1 of 61 nodes"
+    assert page.inner_text("#count") == "1 of 61 documents"
     page.click("#found button")
     assert page.inner_text("#detail").startswith("<i>id</i> · A </script>")
     page.fill("#search", "goalkeeper")
@@ -87,7 +88,7 @@ def test_the_map_zooms_and_is_searched_and_markup_stays_text(opened, engine, tmp
 
     page.click("#reset")
     page.locator("article button").first.click()
-    assert page.inner_text("#count") == "21 of 61 nodes"
+    assert page.inner_text("#count") == "21 of 61 documents"
 
 
 def test_learn_shows_its_curve_and_its_diffs(opened, engine, tmp_path):
@@ -114,3 +115,18 @@ def test_a_sweep_has_its_plot_and_its_table(opened, tmp_path):
     page = opened(gclr.sweep(tmp_path / "sweep.yaml", NODES, k=3, encoder="tfidf", model="none", out=tmp_path / "run"))
     assert page.locator("img").evaluate("image => image.naturalWidth") > 100
     assert "about=</script>" in page.inner_text("table")
+
+
+def test_it_opens_with_sizes_quality_and_news_and_stays_short_with_150_classes(opened, tmp_path):
+    names = [f"{SLY} intent{at}" for at in range(150)]
+    texts = [f"intent{at} word{at} more{row % 7}" for at in range(150) for row in range(4 + at // 30)]
+    nodes = pd.DataFrame({"text": texts, "shop": [f"{SLY}{at % 3}" for at in range(len(texts))]})
+    page = opened(gclr.label(nodes, codebook=names, by="shop", encoder="tfidf", model="none", out=tmp_path / "run"))
+    assert [each.split()[1] for each in page.locator("h2").all_inner_texts()[:4]] == ["large", "good", "is", "by"]
+    assert page.locator(".sizes .bar div:visible").count() == 15
+    assert "node" not in page.inner_text("body").lower().split("cost")[0]
+    assert page.evaluate("document.body.scrollHeight") < 3000
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    page.click("#sizes summary")
+    page.locator("#sizes a").last.click()
+    assert page.locator("article:target").is_visible()

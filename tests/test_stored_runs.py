@@ -83,3 +83,18 @@ def test_it_is_corrected_and_assigns(stored, run):
             gclr.assign(run, new)
     else:
         assert gclr.assign(run, new).label[0] == labels[40]
+
+
+def test_it_is_audited_taught_updated_and_exported(stored, run):
+    labels = pd.read_parquet(run / "assignments.parquet").set_index("id").label
+    audit = gclr.review(run, audit=True, count=10)
+    assert gclr.correct(run, audit.assign(label=labels[audit.id].array)).summary["accuracy"]["estimate"] == 1
+    taught = gclr.correct(run, labels[[*gclr.review(run, count=6).id, "007"]])
+    assert gclr.export(run, NODES).gclr_label.tolist() == labels.tolist()
+    if stored.parent.name != "0.1":
+        new = pd.DataFrame({"id": ["new", "linked"], "text": ["a comet in orbit", ""]})
+        updated = gclr.update(run, new, pd.DataFrame({"src": "linked", "dst": ["025", "026"]}), model="none")
+        assert updated.assignments.label.tolist() == [*labels, labels["040"], labels["020"]]
+        assert updated.assignments.source[:60].equals(taught.assignments.source)
+        assert {each.node_id for each in gclr.explain(updated, "linked").neighbours} == {"025", "026"}
+        assert gclr.assign(updated, ["flour and yeast"]).label[0] == labels["020"]

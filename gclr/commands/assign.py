@@ -13,7 +13,7 @@ from gclr.io.progress import Progress
 from gclr.io.readers.labels import value_counts
 from gclr.io.shards import Shards
 from gclr.io.storage import remove_folder
-from gclr.io.table_file import check_table_file, write_table_file
+from gclr.io.table_file import check_table_file, rounded, write_table_file
 from gclr.pipeline.newcomers import Host, columns_of
 from gclr.pipeline.workbench import open_workbench
 from gclr.run.result import Run, with_ids_as
@@ -97,7 +97,8 @@ def _assigned(
             assignments = Assignments(documents, known, host.old, predictor, *classes, summary.codebook.top_level)
             rows = in_input_order(stages, documents, assignments, *host.old.needs.folders)
         if out is not None:
-            write_table_file(out, tables_in(rows), overwrite)
+            is_exact = locate(out).name.lower().endswith(".parquet")
+            write_table_file(out, tables_in(rows) if is_exact else map(rounded, tables_in(rows)), overwrite)
         yield rows, documents.id_dtype
     if work is not None:
         remove_folder(work)

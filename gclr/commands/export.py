@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gclr.errors import GclrError, naming_system_errors
 from gclr.io.arrays import array, conformed, places_in
@@ -21,7 +20,7 @@ from gclr.io.readers.graph_tables import EVERY_ROW, Table, graph_tables, joined_
 from gclr.io.readers.reading import Reading
 from gclr.io.readers.tables import joined
 from gclr.io.scratch import MachineFiles
-from gclr.io.table_file import check_table_file, write_table_file
+from gclr.io.table_file import check_table_file, rounded, write_table_file
 from gclr.pipeline.engines import cache_folder
 from gclr.pipeline.newcomers import columns_of
 from gclr.run.result import Run
@@ -122,12 +121,11 @@ class _Export:
         return np.unique(self._hashes, return_index=True)
 
     def _beside(self, own: pa.Table, nodes: np.ndarray) -> pa.Table:
-        records = self.run.records(nodes[nodes >= 0])
+        records = rounded(self.run.records(nodes[nodes >= 0]))
         records = records.take(pa.array((nodes >= 0).cumsum() - 1, mask=nodes < 0))
         names, prefix = [name for name in _EXPORTED if name in records.column_names], ""
         while {name.strip().lower() for name in own.column_names} & {prefix + name for name in names}:
             prefix += _PREFIX
         for name in names:
-            values = records[name]
-            own = own.append_column(prefix + name, pc.round(values, 4) if pa.types.is_floating(values.type) else values)
+            own = own.append_column(prefix + name, records[name])
         return own

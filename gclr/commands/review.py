@@ -1,5 +1,6 @@
 """`gclr review`: a sheet for a person to label, of the nodes that will teach most or of a fair sample."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,9 +25,11 @@ from gclr.settings.locations import locate
 from gclr.settings.method import METHOD
 from gclr.stages.columns import KEPT_CLASSES
 from gclr.stages.kept import KeptViews
+from gclr.views.linalg import row_sample
 
 _MOST_ROWS = 100_000
 _SUSPECT_SHARE = 1 / 3  # of a sheet, at most, unless nothing else is left to label
+_LEAST_SURE_SHARE = 0.05  # they teach little, but show what fits nowhere
 _LOOKED_AT = 20_000
 _REASONS = ("Will teach the most", "The given label looks wrong")
 
@@ -86,16 +89,14 @@ def _lessons(run: StoredRun, count: int, seed: int, progress: Progress) -> pd.Da
 
 
 def _most_telling(fitted: Fitted, views: KeptViews, least_sure: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """As a round of asking would pick them, the least sure first."""
+    """The least sure, and then those that a round of asking would pick."""
     if len(least_sure) <= count or not count:
         return least_sure[:count]
-    is_scarce = len(fitted.evidence) < METHOD.rows_per_class_to_cover * fitted.model.class_count
-    # Of a large run, a sample for covering it, and else the most doubtful.
-    nodes = least_sure[:: -(-len(least_sure) // max(_LOOKED_AT, 2 * count))] if is_scarce else least_sure
-    nodes = nodes[: max(_LOOKED_AT, 2 * count)]
+    first, rest = np.split(least_sure, [math.ceil(_LEAST_SURE_SHARE * count)])
+    rest = rest[row_sample(len(rest), max(_LOOKED_AT, 2 * count), seed)]
     picker = Picker.of("adaptive", seed, fitted, partial(by_model, fitted.model, KEPT_CLASSES))
-    picker = replace(picker, is_trusted=not is_scarce)
-    return nodes[np.sort(picker(nodes, views.take(nodes), count))]
+    picker = replace(picker, is_trusted=True, doubtful_per_pick=METHOD.doubtful_per_reviewed)
+    return np.append(first, rest[np.sort(picker(rest, views.take(rest), count - len(first)))])
 
 
 def _sheet(run: StoredRun, nodes: np.ndarray) -> pd.DataFrame:

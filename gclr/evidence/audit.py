@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gclr.evidence.estimate import Estimate, unseen_share
+from gclr.settings.method import SAFE_ACCURACY
 
-SAFE_ACCURACY = 0.95
 _MOST_STRATA, _FEWEST_IN_A_STRATUM = 5, 15
 _LEAST_DOUBT = 0.03  # even a given label may be wrong
 _EVEN_SHARE = 0.2  # of the sample is spread evenly, in case the confidences mislead

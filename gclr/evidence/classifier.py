@@ -19,6 +19,7 @@ from gclr.views.views import ViewSource
 
 _CALIBRATION_CELLS, _PRIOR_ROWS = 200_000, 5000
 _MISTAKES_TO_DROP = 8
+_REACHED = 0.9  # a quantile
 _USUAL_EXPONENT, _USUAL_SOFTNESS = 1.5, 0.05
 _USUAL_MEMBERSHIP, _MEMBERSHIP_SPREADS = (12.0, -5.4), (4.0, 2.0)
 _HYPERPRIOR_SPREADS = np.array([0.5, 0.7, 1.0])  # of the logarithms of those two, and of the slips' log-odds
@@ -35,12 +36,15 @@ class Classifier:
     unseen: np.ndarray  # [classes]: of one that the evidence never names, the share of its prior that it keeps
     prior_share: float  # what is left to the prior, because the labels are few or all of one kind
     membership: list[float] | None = None  # for several labels: the slope and intercept of each class's own log-odds
+    reach: float = 1.0  # the labels tell little of nodes of which the prior is surer than this,
+    share_beyond: float = 0.0  # so there that much is left to it
 
     def probabilities(self, rows: Rows, prior: np.ndarray) -> np.ndarray:
         return self.calibrated(self.regression.scores(rows, prior), prior)
 
     def beside(self, probabilities: np.ndarray, prior: np.ndarray) -> np.ndarray:
-        return (1 - self.prior_share) * probabilities + self.prior_share * prior
+        share = np.where(prior.max(1, keepdims=True) > self.reach, self.share_beyond, 0).clip(self.prior_share)
+        return ((1 - share) * probabilities + share * prior).astype(np.float32)
 
     def calibrated(self, scores: np.ndarray, prior: np.ndarray) -> np.ndarray:
         kept = self.unseen * prior
@@ -97,20 +101,25 @@ def fit_classifier(
     prior_share /= 1 + (len(evidence) / class_count) ** 2
     if not from_prior:
         regression = replace(regression, kernel=replace(regression.kernel, prior_weight=0.0))
-    unseen = np.zeros(class_count, np.float32)
+    unseen, reach, share_beyond = np.zeros(class_count, np.float32), 1.0, 0.0
     if isinstance(prior, EvenPrior):
         prior_share = 0.0
     else:
         labelled = evidence.nodes[row_sample(len(evidence), _PRIOR_ROWS)]
         first = np.arange(min(len(views), _PRIOR_ROWS))
         met, everywhere = (Beliefs.of(prior.probabilities(views.take(nodes))) for nodes in (labelled, first))
-        unseen = (counts == 0) * _avoided(met, everywhere, is_covering=bool(is_answer.any()))
+        unseen = (counts == 0) * _avoided(
+            met, everywhere, is_covering=bool(is_answer.any() or counts.astype(bool).mean() > 0.5)
+        )
         if not is_answer.any():
-            one_sided = max(_picked_for_doubt(met, everywhere), float(unseen[everywhere.best].mean()))
-            prior_share = max(prior_share, METHOD.prior_share_beside_one_sided_labels * one_sided)
-            exponent = min(exponent, exponent ** (1 - one_sided))  # nor can they vouch for the rest being surer
+            for_doubt, of_few_classes = _picked_for_doubt(met, everywhere), float(unseen[everywhere.best].mean())
+            prior_share = max(prior_share, METHOD.prior_share_beside_one_sided_labels * of_few_classes)
+            reach = float(np.quantile(met.confidence, _REACHED)) * (1 - METHOD.unchecked_errors)
+            share_beyond = METHOD.prior_share_beside_one_sided_labels * for_doubt
+            # Nor can they vouch for the rest being surer.
+            exponent = min(exponent, exponent ** (1 - max(for_doubt, of_few_classes)))
     membership = _membership(scores, indicators(evidence.sets[rows], class_count)) if evidence.is_multi_label else None
-    calibration = (exponent, softness, float(expit(best[2])), unseen, prior_share, membership)
+    calibration = (exponent, softness, float(expit(best[2])), unseen, prior_share, membership, reach, share_beyond)
     return Fit(Classifier(regression, *calibration), held_out)
 
 

@@ -29,7 +29,7 @@ def nats_needed(attempt: int) -> float:
 
 
 def least_doubt(doubts: np.ndarray) -> float:
-    return _LEAST_DOUBT_SHARE * float(doubts.mean())
+    return float(max(_LEAST_DOUBT_SHARE * doubts.mean(), doubts.min()))
 
 
 def weights_of(doubts: np.ndarray, least: float) -> np.ndarray:

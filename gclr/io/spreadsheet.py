@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
+import numpy as np
 import pandas as pd
 
 from gclr.codebook import Codebook
@@ -20,8 +21,9 @@ _WIDTHS = {"text": 90, "label": 28, "guess": 28, "runner_up": 28, "why": 26}
 
 
 def csv_bytes(table: pd.DataFrame, encoding: str = "utf-8", header: bool = True) -> bytes:
-    cells = table.astype(object).map(_in_csv).rename(columns=_in_csv)
-    return cells.to_csv(index=False, header=header).encode(encoding)
+    cells = np.frompyfunc(_in_csv, 1, 1)(table.to_numpy(object))  # pandas' own map would make floats of whole numbers
+    frame = pd.DataFrame(cells, columns=list(map(_in_csv, table.columns)), dtype=object)
+    return frame.to_csv(index=False, header=header).encode(encoding)
 
 
 def as_written(cell: str) -> str:
@@ -37,7 +39,8 @@ def write_workbook(file: BinaryIO, tables: Iterable[pd.DataFrame], choices: Code
     with xlsxwriter.Workbook(file, options | {"constant_memory": True, "default_date_format": "yyyy-mm-dd"}) as book:
         sheet, rows, header = book.add_worksheet("Documents"), 0, list[str]()
         moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
-        sheet.add_write_handler(pd.Timestamp, lambda own, *cell: own.write_datetime(*cell[:3], moment))
+        for kind in (datetime.datetime, pd.Timestamp):
+            sheet.add_write_handler(kind, lambda own, *cell: own.write_datetime(*cell[:3], moment))
         sheet.add_write_handler(str, lambda own, *cell: own.write_string(*cell) if cell[2] else 0)  # {=…} too
         for table in tables:
             if not header:

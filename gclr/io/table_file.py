@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gclr.errors import GclrError
+from gclr.io.arrays import with_columns
 from gclr.io.parquet_rows import write_parquet
 from gclr.io.scratch import ScratchFolder
 from gclr.io.spreadsheet import csv_bytes, write_workbook
@@ -35,6 +37,12 @@ def write_table_file(out: str | Path, tables: Iterable[pa.Table], overwrite: boo
         write_new_file(out, scratch / "rows", overwrite)
 
 
+def rounded(table: pa.Table) -> pa.Table:
+    """Our own numbers, for a person to read."""
+    own = [name for name in ("confidence", "novelty") if name in table.column_names]
+    return with_columns(table, {name: pc.round(table[name], 5) for name in own})
+
+
 def _with_distinct_names(table: pa.Table) -> pa.Table:
     """A repeat is numbered, as pandas numbers it."""
     names = table.column_names
@@ -45,5 +53,5 @@ def _with_distinct_names(table: pa.Table) -> pa.Table:
 
 def _frame(table: pa.Table) -> pd.DataFrame:
     """Whole numbers stay so beside gaps, and columns may share a name."""
-    columns = [column.to_pandas(integer_object_nulls=True) for column in table.columns]
+    columns = [pd.Series(column.to_pylist(), dtype=object) for column in table.columns]
     return pd.concat(columns, axis=1, keys=table.column_names)

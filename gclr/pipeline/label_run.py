@@ -254,7 +254,7 @@ class LabelRun(BaseRun[LabelSettings]):
             )
 
     def _may_be_several(self, label: str) -> bool:
-        return SEPARATOR in label and sets_named([label], self.codebook, True)[0, 0] != NO_ANSWER
+        return SEPARATOR in label and int(sets_named([label], self.codebook, True)[0, 0]) != NO_ANSWER
 
     def _given(self, bench: Workbench, settings: LabelSettings) -> Evidence:
         names = [] if settings.hide_labels else bench.graph.label_names

@@ -13,13 +13,14 @@ from gclr.evidence.sets import are_same
 from gclr.evidence.table import NO_ANSWER, Evidence
 from gclr.io.arrays import array
 from gclr.pipeline.label_run import LabelRun
+from gclr.settings.method import METHOD
 from gclr.stages.columns import Decider
 from gclr.stages.draw import Guess, even_sample, weighted_draw
 from gclr.views.views import Views
 
 _PLANNED_ON = 10_000  # nodes
 _FEWEST_DRAWN, _MOST_DRAWN = 10, 200_000
-_LOOKS = 4  # a round of a proof is that part of what it is expected to need still
+_LOOKS = 8  # a round of a proof is that part of what it is expected to need still
 _MOST_KEPT_BACK, _KEPT_BACK_SHARE = 400, 0.2  # of a budget that may not do, for a sample that says what was reached
 _PATIENCE = 2.0  # an attempt is given up if it now needs that many times what was expected at its start
 
@@ -125,7 +126,7 @@ class Target:
 
 def _guess(decider: Decider, doubt: Doubt, nodes: np.ndarray, views: Views) -> tuple[np.ndarray, np.ndarray]:
     labels, confidence = decider(nodes, views).decided(decider.is_multi_label)
-    return labels, doubt(confidence)
+    return labels, METHOD.doubt_after_rounds * doubt(confidence)
 
 
 def _differ(said: Evidence, labels: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ def update_settings(run: StoredRun, graph: Any, given: dict[str, Any], progress:
         if (last.get("endpoint") or last.get("batch")) and not given.keys() & {"endpoint", "batch"}:
             way = f"--endpoint {last['endpoint']}" if last.get("endpoint") else "--batch DIR"
             raise GclrError(f"This run asked a hosted model. To ask it again, add {way}; to ask nobody, --model none.")
-    if str(given.get("model")).lower() == NO_MODEL and "answers" not in given:
+    if str(given.get("model", "")).lower() == NO_MODEL and "answers" not in given:
         own = {name: value for name, value in own.items() if name not in ("target", "budget", "trust", "rounds")}
     own |= {"codebook": summary.codebook, "encoder": _encoder(run)}
     own |= {"hide_labels": True} if summary.command == "cluster" else {}

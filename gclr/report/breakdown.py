@@ -11,6 +11,7 @@ _MOST_PERIODS, _MOST_VALUES = 24, 12
 _PERIODS = {"D": "day", "W": "week", "M": "month", "Q": "quarter", "Y": "year"}
 _NEARLY_ALL = 0.9
 _GUESSED_FROM = 30
+_SHORT_YEAR = r"^([0-9]{1,2}[-./]\w{1,3}[-./])([0-9]{2})\b"  # which pandas does not guess
 _AMBIGUOUS = (
     "Its dates can be read with the day or the month first, so they are not put in order. Write them as 2025-03-31."
 )
@@ -52,6 +53,7 @@ def columns_of(sample: Breakdown, class_count: int) -> Columns | None:
 
 def _readings(values: pd.Series) -> list[pd.Series]:
     """The ways to read nearly all of them as dates. One format must serve for all."""
+    values = values.str.replace(_SHORT_YEAR, lambda found: f"{found[1]}{20 - (found[2] >= '69')}{found[2]}", regex=True)
     known = values.dropna()
     for digits, unit in ((10, "s"), (13, "ms")):
         if known.str.fullmatch(rf"1[0-9]{{{digits - 1}}}(\.[0-9]*)?").all():

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gclr.report.breakdown import Breakdown, Columns, columns_of
-from gclr.report.wording import interval
+from gclr.report.wording import audited_cells
 from gclr.run.summary import Summary
 
 _CHARTED_CLASSES, _NAMED_TRENDS = 8, 5
@@ -14,18 +14,10 @@ _RECENT_SHARE = 1 / 3
 
 
 def overview(summary: Summary, sample: Breakdown | None) -> dict[str, Any]:
-    audited = summary.accuracy.classes if summary.accuracy else {}
     order = sorted(range(len(summary.classes)), key=lambda place: -summary.classes[place].size)
     sizes = [
-        {
-            "place": place,
-            "name": (each := summary.classes[place]).name,
-            "size": each.size,
-            "new": each.new,
-            "corrected": interval(own.share, 1) if (own := audited.get(each.name)) else "",
-            "precision": interval(own.precision) if own and own.precision else "",
-        }
-        for place in order
+        summary.classes[at].model_dump() | {"place": at, "audited": audited_cells(summary, summary.classes[at].name)}
+        for at in order
     ]
     columns = columns_of(sample, len(summary.classes)) if sample else None
     chart = columns and sample and _chart(summary, columns, order, len(sample.sets))

@@ -14,8 +14,7 @@ from rich.table import Table
 from gclr.io.progress import Progress
 from gclr.report import cluster_wording, label_wording, learn_wording, sweep_wording
 from gclr.report.forecast import Forecast
-from gclr.report.overview import overview, update_news
-from gclr.report.wording import agreement_lines, audit_lines, correction_lines, set_aside_lines
+from gclr.report.wording import agreement_lines, audit_lines, audited_cells, correction_lines, set_aside_lines
 from gclr.run.summary import Summary
 
 _WORTH_A_LINE_SECONDS = 1.0
@@ -94,10 +93,8 @@ def print_correction(summary: Summary) -> None:
         return
     for line in audit_lines(summary):
         say(line)
-    rows = [
-        [each["name"], f"{each['size']:,}", each["corrected"], each["precision"]]
-        for each in overview(summary, None)["sizes"]
-    ]
+    largest_first = sorted(summary.classes, key=lambda each: -each.size)
+    rows = [[each.name, f"{each.size:,}", *audited_cells(summary, each.name)] for each in largest_first]
     print_table([["Class", "Size", "Share, corrected", "Precision"], *rows[:_SHOWN_CLASSES]])
     if rest := rows[_SHOWN_CLASSES:]:
         say(f"The report has the other {len(rest):,}.")
@@ -136,6 +133,8 @@ def print_classes(summary: Summary) -> None:
 
 
 def print_labels(summary: Summary) -> None:
+    from gclr.report.overview import update_news  # with NumPy, which --help does without
+
     _say_findings(summary, [*update_news(summary), *label_wording.findings(summary)])
     print_sizes({each.name: each.size for each in summary.classes})
     if scores := label_wording.score_rows(summary):

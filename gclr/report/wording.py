@@ -1,7 +1,7 @@
 """What every command's summary says in plain words, the same in the terminal and on the page."""
 
-from gclr.evidence.audit import SAFE_ACCURACY
 from gclr.run.summary import LlmSummary, Share, Summary
+from gclr.settings.method import SAFE_ACCURACY
 
 METRIC_NAMES = {
     "accuracy": "Accuracy",
@@ -98,6 +98,14 @@ def timings_line(seconds: dict[str, float]) -> str:
 def interval(share: Share, digits: int = 0) -> str:
     ends = "" if share.low is None else f" ({100 * share.low:.{digits}f} to {100 * (share.high or 0):.{digits}f})"
     return f"{share.estimate:.{digits}%}{ends}"
+
+
+def audited_cells(summary: Summary, name: str) -> list[str]:
+    """A class's corrected share, and its precision."""
+    if summary.accuracy is None:
+        return []
+    own = summary.accuracy.classes[name]
+    return [interval(own.share, 1), interval(own.precision) if own.precision else ""]
 
 
 def quality_lines(summary: Summary) -> list[str]:

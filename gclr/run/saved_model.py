@@ -44,6 +44,7 @@ class Space:
     def vectors(self, nodes: np.ndarray) -> dict[str, np.ndarray]:
         assert self.own is not None
         columns = {"joined": self.own.joined, "text_hash": self.own.text_hashes, **self.over_links}
+        columns["points"] = np.asarray(self.points, np.float16)
         return {name: values[nodes] for name, values in columns.items()}
 
 

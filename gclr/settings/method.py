@@ -99,18 +99,24 @@ class Method:
     rounds: int = 7
     cover_share: float = 0.4  # of the budget
     doubtful_per_pick: int = 4  # a later round picks the most varied of that many times as many doubtful nodes
-    rows_per_class_to_cover: int = 2  # with less evidence, `review` covers the run before it turns to doubtful nodes
+    doubtful_per_reviewed: int = 8  # likewise for `review`, which has one round
 
     # A target
     first_round_share: float = 0.04  # of the nodes
     later_round_share: float = 0.02
     doubtful_per_pick_for_target: int = 2
-    first_attempt_risk: float = 0.8  # of all the risk; each further attempt at a proof gets that share of the rest
+    doubt_after_rounds: float = 0.8  # of that which answers about doubtful nodes show, since they were picked as hard
+    first_attempt_risk: float = 0.9  # of all the risk; each further attempt at a proof gets that share of the rest
 
     # Updates
+    rows_per_class_to_cover: int = (
+        2  # with less evidence, the new documents are covered before doubtful ones are picked
+    )
+    old_share_in_a_new_topic: float = 0.4  # at most
     new_topic_neighbours: int = 8
     fewest_in_a_new_class: int = 10
-    new_topic_rank: float = 0.75  # its median member is further from the old texts than that share of these is
+    new_topic_rank: float = 0.65  # its median member is further from the old texts than that share of these is
 
 
 METHOD = Method()
+SAFE_ACCURACY = 0.95  # of the labels that an audit calls safe to accept

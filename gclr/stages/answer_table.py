@@ -90,7 +90,7 @@ def _join(
     """Returns the answers about unknown ids."""
     table = rows.read(partition)
     nodes, labels = nodes_of(table["id"], by_id.read(partition)), places_among(table["label"], places)
-    used = np.flatnonzero((nodes >= 0) & (labels >= 0))
+    used = np.flatnonzero((nodes >= 0) & (nodes < shards.sharding.node_count) & (labels >= 0))  # not an earlier run's
     used = used[np.lexsort((labels[used], nodes[used]))]
     is_repeat = np.diff(nodes[used], prepend=-1) == 0
     for at in np.flatnonzero(is_repeat & (np.diff(labels[used], prepend=-1) != 0)):

@@ -91,6 +91,7 @@ def _count(
         for names in _GROUPS
     ]
     of_all = predictions.whole("groups") if graph.edge_counts.kept else groups
+    links = links[:, : len(graph)] if graph.outsiders else links
     between = [sp.csr_array(links_between(groups[:, at], of_all[:, at], links, class_count)) for at in (0, 1)]
     shown = to_show(nodes.select(["node", "class", "start", "confidence"]).to_pandas(), class_count)
     labels = array(table, "labels") if "labels" in table.column_names else groups[:, 0]

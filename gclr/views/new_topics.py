@@ -1,7 +1,7 @@
 """Coherent groups of new documents on which the old ones have next to nothing."""
 
 import numpy as np
-from scipy.stats import nbinom
+from scipy.special import rel_entr
 
 from gclr.settings.method import METHOD
 from gclr.views.linalg import unit_rows
@@ -10,7 +10,7 @@ from gclr.views.neighbours import Search
 _STRAYS = 3  # old documents that may lie among a group
 _CLOSEST = 3
 _MOST_TRIED, _STEPS, _MEASURED = 200, 6, 3000
-_BY_CHANCE = 1e-4
+_BY_CHANCE = 1e-3
 
 
 def new_topics(new: np.ndarray, old: np.ndarray) -> list[np.ndarray]:
@@ -32,28 +32,33 @@ def new_topics(new: np.ndarray, old: np.ndarray) -> list[np.ndarray]:
     for seed in np.argsort(-leads, kind="stable"):
         if is_tried[seed]:
             continue
-        if leads[seed] <= 0 or (tries := is_tried.sum() / count) > _MOST_TRIED * (1 + len(groups)):
+        if leads[seed] <= 0 or is_tried.sum() / count > _MOST_TRIED * (1 + len(groups)):
             break
-        core = _core(new, old, nearest[seed][is_free[nearest[seed]]], is_free)
+        core, nats = _core(new, old, nearest[seed][is_free[nearest[seed]]], is_free)
         is_tried[nearest[seed]] = is_tried[core] = True
-        is_many = nbinom.sf(len(core) - 1, _STRAYS, len(old) / (len(old) + len(new))) < _BY_CHANCE / (1 + tries)
-        if len(core) >= METHOD.fewest_in_a_new_class and is_many and np.median(novelty[core]) >= METHOD.new_topic_rank:
+        is_many = len(core) >= METHOD.fewest_in_a_new_class and nats >= np.log(len(new) / _BY_CHANCE)
+        if is_many and np.median(novelty[core]) >= METHOD.new_topic_rank:
             groups.append(core)
             is_free[core] = False
     return sorted(groups, key=len, reverse=True)
 
 
-def _core(new: np.ndarray, old: np.ndarray, members: np.ndarray, is_free: np.ndarray) -> np.ndarray:
+def _core(new: np.ndarray, old: np.ndarray, members: np.ndarray, is_free: np.ndarray) -> tuple[np.ndarray, float]:
+    """The ball that is most surprisingly full of new documents, and that surprise (Kulldorff's scan statistic)."""
+    share, nats = len(new) / (len(new) + len(old)), np.zeros(1)
     for _ in range(_STEPS):
         if len(members) < 2:
             break
-        total = new[members].sum(0)
-        cosines = new @ total / np.linalg.norm(total)
-        # A member must not vouch for itself.
-        cosines[members] = (new[members] * unit_rows(total - new[members])).sum(1)
-        edge = np.partition(old @ total, -_STRAYS)[-_STRAYS] / np.linalg.norm(total)
-        members = np.flatnonzero(is_free & (cosines > edge))
-    return members
+        centre = unit_rows((total := new[members].sum(0))[None])[0]
+        cosines = new @ centre
+        cosines[members] = (new[members] * unit_rows(total - new[members])).sum(1)  # none vouches for itself
+        nearest = np.flatnonzero(is_free)[np.argsort(-cosines[is_free], kind="stable")]
+        inside, strays = np.arange(1, len(nearest) + 1), np.searchsorted(np.sort(-old @ centre), -cosines[nearest])
+        size = inside + strays
+        nats = rel_entr(inside, share * size) + rel_entr(strays, (1 - share) * size)
+        nats *= (strays <= METHOD.old_share_in_a_new_topic * size) & (inside > share * size)
+        members = nearest[: nats.argmax() + 1]
+    return members, float(nats.max())
 
 
 def _mean_cosine(points: np.ndarray, old: np.ndarray, among_old: Search, count: int, skipped: int = 0) -> np.ndarray:

@@ -47,7 +47,10 @@ class Reader:
         return found
 
     def _neighbours(self, graph: Graph, nodes: np.ndarray) -> list[list[int]]:
-        """Nearer ones first, and never the node itself. No seed has a say, so that runs share summaries."""
+        """Nearer ones first, and never the node itself. No seed has a say, so that runs share summaries.
+
+        An update reads none of its run's nodes, whose texts are not at hand.
+        """
         most, found = self.settings.neighbours, [{node: None} for node in nodes.tolist()]
         owners, ring = list(range(len(nodes))), nodes.tolist()
         for _ in range(0 if self.settings.context == "node" else self.settings.hops):
@@ -55,7 +58,7 @@ class Reader:
             starts, others, reached = links.indptr.tolist(), links.indices.tolist(), []
             for row, owner in enumerate(owners):
                 for other in others[starts[row] : starts[row + 1]]:
-                    if len(found[owner]) <= most and other not in found[owner]:
+                    if len(found[owner]) <= most and other not in found[owner] and other < len(graph):
                         found[owner][other] = None
                         reached.append((owner, other))
             if not (reached := [(owner, other) for owner, other in reached if len(found[owner]) <= most]):
