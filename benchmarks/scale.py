@@ -24,6 +24,7 @@ _WATCH_EVERY_SECONDS = 1
 _CASES = {
     "cluster": (_FEW, ["cluster", "-k", str(_FEW)]),
     "label": (_FEW, ["label", "--hide-labels"]),
+    "target": (_FEW, ["label", "--hide-labels", "--target", "0.95", "--budget", "100%"]),
     "label-many": (_MANY, ["label", "--hide-labels"]),
     "dmon": (_FEW, ["cluster", "-k", str(_FEW), "--method", "dmon", "--set", "members=1"]),
 }
@@ -77,7 +78,7 @@ def main() -> None:
     arguments = options.parse_args()
 
     sizes = ("Memory, GB", "The driver's, GB", "Disk, GB")
-    print_header("Case", "Classes", "Nodes", "Seconds", "Times the first", *sizes, "Accuracy / NMI")
+    print_header("Case", "Classes", "Nodes", "Seconds", "Times the first", *sizes, "Asked", "Accuracy / NMI")
     with tempfile.TemporaryDirectory() as scratch:
         for case in arguments.cases:
             (classes, (command, *chosen)), first = _CASES[case], None
@@ -88,13 +89,14 @@ def main() -> None:
                         other_process.apply(write_graph, (graph, nodes, classes))
                 shared = ["--encoder", "tfidf", "--answers", graph / "answers", "--budget", 1000]
                 shared += ["--out", graph / case, *["--codebook", graph / "codebook.yaml"] * (command == "label")]
-                words = [sys.executable, "-m", "gclr", command, *map(str, [graph, *chosen, *shared])]
+                words = [sys.executable, "-m", "gclr", command, *map(str, [graph, *shared, *chosen])]
                 shutil.rmtree(graph / case, ignore_errors=True)
                 cost = watch(words, arguments.code, graph)
-                metrics = json.loads((graph / case / "summary.json").read_text())["metrics"]
-                scores, first = metrics.get("final", metrics), first or cost.seconds
+                summary = json.loads((graph / case / "summary.json").read_text())
+                scores, first = summary["metrics"].get("final", summary["metrics"]), first or cost.seconds
                 figures = [f"{cost.seconds:.0f}", f"{cost.seconds / first:.1f}"]
                 figures += [f"{each / 1e9:.2f}" for each in (cost.memory, cost.own_memory, cost.disk)]
+                figures.append(f"{summary['llm']['asked']:,}")
                 print_row(
                     case, classes, f"{nodes:,}", *figures, f"{100 * scores['accuracy']:.1f} / {100 * scores['nmi']:.1f}"
                 )

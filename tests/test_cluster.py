@@ -27,7 +27,7 @@ def test_a_real_run_and_its_repeats(topics, tmp_path):
 
     table, summary = pd.read_parquet(out / "assignments.parquet"), json.loads((out / "summary.json").read_text())
     names = [each["name"] for each in yaml.safe_load((out / "codebook.yaml").read_text())["classes"]]
-    assert list(table.columns) == ["id", "label", "confidence", "source", "llm_label", "cluster", "start_cluster"]
+    assert " ".join(table.columns) == "id label confidence source llm_label cluster start_cluster novelty"
     assert table.id.tolist() == topic_tables()[0].id.tolist()
     assert table.label.tolist() == [names[cluster] for cluster in table.cluster]
     assert len(set(names)) == 3

@@ -65,10 +65,12 @@ def test_it_is_closed_and_silent(config):
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [("cluster", ClusterSettings), ("learn", LearnSettings), ("label", LabelSettings)]
+    ("name", "kind"),
+    [("cluster", ClusterSettings), ("learn", LearnSettings), ("label", LabelSettings), ("update", LabelSettings)],
 )
 def test_a_jobs_settings_ask_for_gpus_that_are_not_there_yet(name, kind):
-    settings = load_settings(kind, ROOT / "jobs" / f"{name}.yaml", {"codebook": "c.yaml"} if name == "label" else {})
+    codebook = {"codebook": "c.yaml"} if kind is LabelSettings else {}
+    settings = load_settings(kind, ROOT / "jobs" / f"{name}.yaml", codebook)
     assert (settings.device, settings.min_replicas) == ("gpu", 0)
 
 

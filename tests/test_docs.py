@@ -66,7 +66,7 @@ def users_folder(engine, monkeypatch, tmp_path):
 def test_a_pages_examples_run_in_order(page):
     """Those of jobs.md run in tests/on_a_cluster."""
     blocks = re.findall(r"```(sh|python)\n(.*?)```", page.read_text().replace("NODE_ID", "007"), re.DOTALL)
-    if page.name in ("correcting.md", "learn.md"):
+    if page.name in ("correcting.md", "learn.md", "updating.md"):
         app(["cluster", "papers"], standalone_mode=False)
     for language, code in blocks:
         if language == "python":
@@ -74,7 +74,7 @@ def test_a_pages_examples_run_in_order(page):
         for line in re.findall(r"^gclr (.*)", code, re.MULTILINE) if language == "sh" else ():
             words = shlex.split(line, comments=True)
             if words[0] == "correct":
-                pd.read_csv(words[-1], dtype=str).assign(label="Other").to_csv(words[-1], index=False)
+                pd.read_excel(words[-1], dtype=str).assign(label="Other").to_excel(words[-1], index=False)
             assert not app(words, standalone_mode=False)
 
 

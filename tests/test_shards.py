@@ -136,7 +136,8 @@ def test_the_next_run_removes_a_killed_ones_scratch_folder_and_no_live_ones(tmp_
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_run_that_is_stored_in_shards_is_read_and_corrected_like_a_small_one(whole, command, tmp_path, monkeypatch):
     small = shutil.copytree(whole[1] / command, tmp_path / "small")
-    monkeypatch.setattr("gclr.pipeline.writer.MOST_NODES_IN_SINGLE_FILES", 1000)
+    for module in ("writer", "update_writer"):
+        monkeypatch.setattr(f"gclr.pipeline.{module}.MOST_NODES_IN_SINGLE_FILES", 1000)
     run(command, shard_nodes=512, out=(large := tmp_path / "large"))
     assert not (large / "trace.parquet").exists()
     names = whole[0][command].codebook.names
@@ -151,7 +152,10 @@ def test_a_run_that_is_stored_in_shards_is_read_and_corrected_like_a_small_one(w
         gclr.split(folder, "Both")
         corrected = gclr.rename(folder, names[2], "Mine").assignments
         assigned = gclr.assign(folder, new, links.assign(src="new" + links.src), **chosen)
-        return [*explained, gclr.explain(folder, "17")], sheet, corrected, assigned
+        grown = pd.concat([new, NODES[17:19].assign(text="class1w0 class1w1")])[["id", "text"]]
+        updated = gclr.update(folder, grown, links.assign(src="new" + links.src), model="none", **chosen)
+        explained += [gclr.explain(folder, "17"), *(gclr.explain(updated, node) for node in ("18", "new5", "1399"))]
+        return explained, sheet, corrected, assigned, updated.assignments, gclr.export(updated, NODES[20:])
 
     (explained, *tables), (expected, *others) = used(large, shard_nodes=512), used(small)
     assert list(map(str, explained)) == list(map(str, expected))

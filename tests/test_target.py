@@ -51,15 +51,24 @@ def test_it_asks_until_the_target_is_proven_and_then_stops(target):
     agreement, table = result.summary["agreement"], result.assignments
     assert result.summary["target"] == {"share": target, "proven": True}
     assert target <= agreement["low"] <= (table.label == NODES.label).mean() <= agreement["high"] + 0.01
-    assert agreement["checked"] < result.summary["llm"]["asked"] == table.llm_label.count() < 0.7 * len(NODES)
+    assert agreement["checked"] < result.summary["llm"]["asked"] == table.llm_label.count() < target * len(NODES)
+    at_random = label(budget=result.summary["llm"]["asked"], query="random").assignments
+    assert (at_random.label == NODES.label).mean() < (table.label == NODES.label).mean()
     assert table.dropna(subset="llm_label").eval("label == llm_label").all()
 
 
 def test_a_budget_that_ends_first_reports_what_was_reached():
-    result = label(target=0.995, budget=200)
-    agreement = result.summary["agreement"]
-    assert (result.summary["llm"]["asked"], result.summary["target"]["proven"]) == (200, False)
-    assert agreement["low"] <= (result.assignments.label == NODES.label).mean() <= agreement["high"]
+    covers = []
+    for seed in range(5):
+        result = label(target=0.995, budget=200, seed=seed)
+        agreement = result.summary["agreement"]
+        assert (result.summary["llm"]["asked"], result.summary["target"]["proven"]) == (200, False)
+        covers.append(agreement["low"] <= (result.assignments.label == NODES.label).mean() <= agreement["high"])
+    assert sum(covers) >= 4  # a 95% interval misses now and then
+
+
+def test_a_proof_that_was_begun_too_soon_is_given_up():
+    assert label(target=0.98, seed=2).summary["agreement"]["checked"] < len(NODES) / 2
 
 
 def test_answers_that_nothing_predicts_are_nearly_all_asked_for():

@@ -38,6 +38,7 @@ def test_old_rows_stay_exactly_and_new_ones_join_their_topics(run, given, tmp_pa
     result = gclr.update(run, graph, EDGES, out=tmp_path / "next")
     table = result.assignments
     assert files_of(run.folder) == files
+    assert [each.name for each in result.folder.glob(".*")] == [".gclr"]
     pd.testing.assert_frame_equal(table[: len(OLD)], before.assignments)
     assert result.codebook == before.codebook
     assert table.id[len(OLD) :].tolist() == NEW.id.tolist()

@@ -96,6 +96,10 @@ class Proof:
         left = self.node_count - len(self)
         return expected_draws(self._rescaled(sample), left, self.allowed, self.nats - self.log_wealth)
 
+    def differences_left(self, sample: np.ndarray) -> float:
+        """A guess, by the doubts and the draws so far."""
+        return float(self._rescaled(sample).mean() * (self.node_count - len(self)))
+
     def differing_share(self, last_key: float) -> Estimate:
         """Of the nodes that are left. Its interval takes the number of draws as fixed."""
         odds = np.expm1(weights_of(self._drawn[0], self.least) * last_key)  # of being drawn

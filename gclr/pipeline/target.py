@@ -22,7 +22,7 @@ _PLANNED_ON = 10_000  # nodes
 _FEWEST_DRAWN, _MOST_DRAWN = 10, 200_000
 _LOOKS = 8  # a round of a proof is that part of what it is expected to need still
 _MOST_KEPT_BACK, _KEPT_BACK_SHARE = 400, 0.2  # of a budget that may not do, for a sample that says what was reached
-_PATIENCE = 2.0  # an attempt is given up if it now needs that many times what was expected at its start
+_PATIENCE = 2.0  # an attempt is given up at that many times the draws expected, or the differences allowed
 
 
 def allowed_differences(target: float, node_count: int) -> int:
@@ -95,7 +95,9 @@ class Target:
             left = doubts[~np.isin(nodes, run.checked.nodes)]
             left = left if len(left) else doubts
             to_go, room = proof.draws_to_go(left), run.budget - run.spent
-            if may_give_up and to_go > _PATIENCE * expected + self._round_size and room > self._kept_back:
+            is_slow = to_go > _PATIENCE * expected + self._round_size
+            is_hopeless = proof.differences_left(left) > _PATIENCE * self._allowed
+            if may_give_up and (is_slow or is_hopeless) and room > self._kept_back:
                 break
             size = max(_FEWEST_DRAWN, math.ceil(to_go * 1.3 if run.settings.batch else to_go / _LOOKS))
             rows, bet = draw.rows[len(proof) : len(proof) + size], proof.next_bet(left)

@@ -69,7 +69,7 @@ def write_update(run: UpdateRun, finished: Finished, folder: RunFolder) -> Summa
         if is_small:
             write_parquet(draft / TRACE, (batch for _, batch in nodes.trace.batches()), TRACE_ROWS_PER_GROUP)
             write_arrow(draft / VECTORS, pa.concat_tables(tables_in(nodes.vectors)))
-        files: dict[str, Content] = {each.name: partial(_copy, each) for each in draft.iterdir()}
+        files: dict[str, Content] = {each.name: partial(_copy, each) for each in draft.glob("[!.]*")}
         summary.timings, summary.stages = run.progress.timings(), {name: asdict(c) for name, c in stages.costs.items()}
         (draft / SUMMARY).write_bytes(json_bytes(summary.as_dict()))
         updated = EditedRun(draft, place.parent)
@@ -102,7 +102,10 @@ def _summary(run: UpdateRun, finished: Finished) -> Summary:
     counts = {"added": arrivals.total - arrivals.old_count, "changed": arrivals.changed_count}
     sizes = {number: each.size for number, each in zip(old.class_numbers, new.classes, strict=True) if each.size}
     own = UpdateSummary(
-        **counts, sizes=sizes if any(counts.values()) else {}, settings=new.settings | {"codebook": None}
+        **counts,
+        sizes=sizes if any(counts.values()) else {},
+        settings=new.settings | {"codebook": None},
+        corrections_before=len(old.corrections),
     )
     summary.updates = [*old.updates, own]
     return summary

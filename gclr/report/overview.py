@@ -10,7 +10,7 @@ from gclr.run.summary import Summary
 
 _CHARTED_CLASSES, _NAMED_TRENDS = 8, 5
 _LEAST_DEVIATIONS, _LEAST_RATIO = 3.0, 1.25  # among many classes, some always move by chance
-_RECENT_SHARE = 1 / 3
+_RECENT_SHARE, _MOST_IN_THE_REST = 1 / 3, 0.6
 
 
 def overview(summary: Summary, sample: Breakdown | None) -> dict[str, Any]:
@@ -43,16 +43,8 @@ def update_news(summary: Summary) -> list[str]:
 def _over_time(summary: Summary, columns: Columns | None) -> list[str]:
     if columns is None or columns.period is None:
         return []
-    since = (
-        int(
-            np.clip(
-                np.searchsorted(columns.totals.cumsum(), (1 - _RECENT_SHARE) * columns.totals.sum()),
-                0,
-                len(columns.totals) - 2,
-            )
-        )
-        + 1
-    )
+    earlier = int(np.searchsorted(columns.totals.cumsum(), (1 - _RECENT_SHARE) * columns.totals.sum()))
+    since = min(earlier + 1, len(columns.totals) - 1)
     parts = [(columns.counts[:, own].sum(1), columns.totals[own].sum()) for own in (slice(since), slice(since, None))]
     when = f"from {columns.titles[since]} on"
     return _trends(summary, *parts[0], *parts[1], when) or [f"No class's share {when} differs clearly from before."]
@@ -85,22 +77,27 @@ def _trends(
 
 
 def _chart(summary: Summary, columns: Columns, order: list[int], sampled: int) -> dict[str, Any]:
-    """Stacked columns of the largest classes, and a table of all. A sample's counts are scaled up."""
+    """Stacked columns of some classes, and a table of all. A sample's counts are scaled up."""
     counts, totals = (
         np.rint(each * summary.graph.nodes / sampled).astype(int) for each in (columns.counts, columns.totals)
     )
-    series = [
-        {"place": at, "name": summary.names[at], "counts": counts[at].tolist()} for at in order[:_CHARTED_CLASSES]
-    ]
-    if rest := order[_CHARTED_CLASSES:]:
+    expected = np.outer(columns.counts.sum(1), columns.totals / max(columns.totals.sum(), 1))
+    unevenness = ((columns.counts - expected) ** 2 / (expected + 1)).sum(1)  # Pearson's statistic
+    # Among many classes, the largest are small beside the rest, and say little.
+    is_crowded = counts[order[_CHARTED_CLASSES:]].sum() > _MOST_IN_THE_REST * counts.sum()
+    charted = (np.argsort(-unevenness, kind="stable").tolist() if is_crowded else order)[:_CHARTED_CLASSES]
+    series = [{"place": at, "name": summary.names[at], "counts": counts[at].tolist()} for at in charted]
+    if (rest := order[_CHARTED_CLASSES:]) and not is_crowded:
         series.append({"place": -1, "name": f"{len(rest):,} other classes", "counts": counts[rest].sum(0).tolist()})
+    heights = np.sum([each["counts"] for each in series], 0)
     shares = columns.counts / columns.totals.clip(1)
     return {
         "by": columns.period or summary.settings.get("by") or "date",
         "titles": columns.titles,
-        "totals": totals.tolist(),
+        "totals": (heights if is_crowded else totals).tolist(),
+        "is_crowded": is_crowded,
         "series": series,
-        "highest": max(int(counts.sum(0).max()), 1),
+        "highest": max(int(heights.max()), 1),
         "rows": [{"name": summary.names[at], "shares": shares[at].tolist()} for at in order],
         "note": f"{columns.note} {f'Estimated from a sample of {sampled:,}.' * (sampled < summary.graph.nodes)}",
     }

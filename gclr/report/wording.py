@@ -75,7 +75,7 @@ def trust_lines(summary: Summary) -> list[str]:
 
 
 def correction_lines(summary: Summary) -> list[str]:
-    corrections = summary.corrections
+    corrections = summary.last_corrections
     return [f"Corrected since, and not scored again: {' '.join(corrections)}"] if corrections else []
 
 
@@ -134,14 +134,11 @@ def agreement_lines(summary: Summary) -> list[str]:
     labels = "the last update's labels" if summary.updates else "the labels"
     lines = [f"{interval(agreement, 1)} of {labels} equal what {who}, by {agreement.checked:,} answers."]
     if agreement.low is None:
-        lines = [f"About {agreement.estimate:.0%} of {labels} equal what {who}, by gclr's own estimate."]
+        when = ", from before the corrections" * bool(summary.last_corrections)
+        lines = [f"About {agreement.estimate:.0%} of {labels} equal what {who}, by gclr's own estimate{when}."]
     if (target := summary.target) and target.proven:
         lines.append(f"The target of {100 * target.share:g}% is proven, with 95% confidence.")
     elif target:
-        cause = (
-            "corrections have changed labels since"
-            if summary.corrections and not summary.updates
-            else "the budget ended first"
-        )
+        cause = "corrections have changed labels since" if summary.last_corrections else "the budget ended first"
         lines.append(f"The target of {100 * target.share:g}% is not proven: {cause}.")
     return lines

@@ -123,6 +123,7 @@ class UpdateSummary(_Part):
     changed: int
     sizes: dict[int, int]  # among those, by the number that each class had then
     settings: dict[str, Any]
+    corrections_before: int = 0
 
 
 class ShardSummary(_Part):
@@ -198,6 +199,11 @@ class Summary(_Part):
     @property
     def last_settings(self) -> dict[str, Any]:
         return self.updates[-1].settings if self.updates else self.settings
+
+    @property
+    def last_corrections(self) -> list[str]:
+        """Those since the last step."""
+        return self.corrections[self.updates[-1].corrections_before if self.updates else 0 :]
 
     @property
     def is_multi_label(self) -> bool:

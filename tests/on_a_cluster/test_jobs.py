@@ -10,10 +10,12 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+import pandas as pd
 import psutil
 import pyarrow as pa
 import pytest
 
+import gclr
 from gclr.io.storage import files_in, parquet_bytes, read_parquet, write_whole
 from tests.helpers import SMALL_MODEL, TOPICS, topic_tables
 from tests.on_a_cluster.servers import end, local_ray, until
@@ -201,6 +203,20 @@ def test_a_shape_that_no_node_has_fails_while_jobs_beside_it_finish(ray_cluster,
     assert summary_of(store / "cluster")["features"]["encoded"] == 60
     assert summary_of(store / "cluster")["members"]
     until(lambda: not ray_cluster.held(), "the engines to go")
+
+
+def test_an_update_asks_only_about_the_new_documents(ray_cluster, log, store):
+    old = put_graph(store, 40)
+    options = {"model": "none", "encoder": "tfidf", "hide_labels": True, "out": str(store / "label")}
+    before = gclr.label(str(store / "graph"), codebook=list(TOPICS), **options).assignments
+    new = old.assign(id="new" + old.id, text=old.text + " again")
+    write_whole(store / "graph/nodes.parquet", parquet_bytes(pa.table(pd.concat([old, new], ignore_index=True))))
+    Job(ray_cluster, "update", store, "--model", SMALL_MODEL).finish()
+
+    table = read_parquet(store / "updated/assignments.parquet").to_pandas()
+    pd.testing.assert_frame_equal(table[: len(old)], before)
+    assert table.label[len(old) :].tolist() == new.label.tolist()
+    assert table.llm_label.count() == len(log.of("prompt")) == len(new) // 10
 
 
 def test_a_sweep(ray_cluster, log, store):

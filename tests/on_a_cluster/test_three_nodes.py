@@ -19,7 +19,8 @@ from tests.on_a_cluster.servers import local_ray
 pytestmark = pytest.mark.cluster
 NODES, EDGES = planted_graph(nodes=6000, classes=4, words=12).tables()
 SETTINGS = {"encoder": "tfidf", "budget": 200, "rounds": 2}
-ONE_TASK_AT_THIS_SIZE = {"count candidates", "pick nodes", "predict some nodes", "sum answers"}  # they go by no shards
+# They go by no shards.
+ONE_TASK_AT_THIS_SIZE = {"count candidates", "sample candidates", "pick nodes", "predict some nodes", "sum answers"}
 
 
 @pytest.fixture(scope="module")
