@@ -10,7 +10,7 @@ from benchmarks.generated import planted_graph
 from gclr.evidence.audit import Audit, stood_for, stratified_draw
 from tests.helpers import described
 
-NODES = planted_graph(1500, 4, words=40, fuzziness=0.1).tables()[0]
+NODES = planted_graph(1500, 4, words=40, fuzziness=0.15).tables()[0]
 TRUTH = NODES.set_index("id").label
 
 

@@ -45,7 +45,10 @@ def users_folder(engine, monkeypatch, tmp_path):
     nodes.set_axis(["doi", "title", "abstract"], axis=1).to_csv(tmp_path / "export.csv", index=False)
     edges.set_axis(["citing", "cited"], axis=1).to_csv(tmp_path / "citations.csv", index=False)
     (tmp_path / "classes.yaml").write_text(code_block("label.md", "yaml"))
-    engine.write = lambda request: dict.fromkeys(request.schema["properties"], "Notes on football, baking or astronomy")
+    engine.write = lambda request: {
+        name: ["Ecology"] if name == "topics" else "Notes on football, baking or astronomy"
+        for name in request.schema["properties"]
+    }
     engine.choose = lambda request: [9] + [0.1] * (len(request.options) - 1)
     monkeypatch.setattr(Viewing, "encoder_spec", lambda *_: None)
     tokens = SimpleNamespace(count=lambda _: 1, decode=str, encode_write=str, encode_choose=str)

@@ -71,6 +71,11 @@ def test_a_changed_text_is_labelled_again_unless_a_person_labelled_it(run):
     assert (len(result.assignments), result.summary["updates"][0]["changed"]) == (len(OLD), 2)
 
 
+def test_only_the_earlier_rows_may_have_hidden_labels(tmp_path):
+    result = gclr.update(COMMANDS["label"](tmp_path), NODES.assign(label=NODES.label.where(IS_OLD)))
+    assert result.summary["metrics"] is None
+
+
 def test_with_nothing_new_it_is_the_same_run(run):
     result = gclr.update(run, OLD[["id", "text"]])
     pd.testing.assert_frame_equal(result.assignments, run.assignments)

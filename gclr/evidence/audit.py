@@ -78,7 +78,8 @@ class Audit:
 
     def safe_confidence(self) -> tuple[float, Estimate] | None:
         """The lowest confidence from which on the labels are right often enough, and their accuracy."""
-        for least in np.arange(100) / 100:
+        percentiles = np.percentile(self.confidence[self._is_sampled], range(1, 100), method="lower")
+        for least in np.union1d(0, np.floor(percentiles * 1e4) / 1e4):
             rows = self._is_sampled & self.guessed.any(1) & (self.confidence >= least)
             sample = (self._is_wrong[rows], self.weights[rows], self.strata[rows])
             if (

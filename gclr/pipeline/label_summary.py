@@ -56,7 +56,7 @@ def finish(run: LabelRun, labels: Labels, reached: Estimate | None) -> Finished:
 
 def hidden_label_scores(run: LabelRun, labels: Labels) -> dict[str, Any] | None:
     """The only place that reads hidden labels. Names must match, but for NMI. A failed call is a wrong answer."""
-    if not run.graph.label_names or not run.settings.hide_labels:
+    if not run.settings.hide_labels or not (labels.counts.final["given_label"] >= 0).any():
         return None
     if run.settings.multi_label:
         return _multi_label_scores(labels, sets_named(run.graph.label_names, run.codebook, True))

@@ -120,7 +120,7 @@ def audit_lines(summary: Summary) -> list[str]:
     safety = f"The sample shows no confidence above which {SAFE_ACCURACY:.0%} of the labels are right."
     if safe := accuracy.safe:
         safety = (
-            f"Safe to accept: the {safe.accepted:.0%} of the documents whose confidence is {safe.confidence:.2f} or "
+            f"Safe to accept: the {safe.accepted:.0%} of the documents whose confidence is {safe.confidence:g} or "
             f"more. Of those, {interval(safe)} are right."
         )
     method = f"A person checked a random sample of {accuracy.checked:,}; the range in brackets is a 95% interval."
