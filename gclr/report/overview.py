@@ -10,7 +10,7 @@ from gclr.run.summary import Summary
 
 _CHARTED_CLASSES, _NAMED_TRENDS = 8, 5
 _LEAST_DEVIATIONS, _LEAST_RATIO = 3.0, 1.25  # among many classes, some always move by chance
-_RECENT_SHARE, _MOST_IN_THE_REST = 1 / 3, 0.6
+_RECENT_SHARE, _MOST_IN_THE_REST = 1 / 3, 0.5
 
 
 def overview(summary: Summary, sample: Breakdown | None) -> dict[str, Any]:
