@@ -22,7 +22,8 @@ _AUDITS, _AUDITED, _CORRECTED, _OFF_TOPIC, _UPDATES, _HELD_BACK, _NEW_ROWS = 500
 def label(nodes: pd.DataFrame, **chosen: Any) -> Any:
     """The true labels are the answers, unless there are to be none."""
     source = {"model": "none"} if chosen.get("budget") == 0 else {"answers": nodes[["id", "label"]], "budget": "10%"}
-    return gclr.label(nodes[["id", "text"]], **{"codebook": sorted(set(nodes.label))} | source | chosen)
+    options: dict[str, Any] = {"codebook": sorted(set(nodes.label))} | source | chosen
+    return gclr.label(nodes[["id", "text"]], **options)
 
 
 def accuracy(run: Any, nodes: pd.DataFrame) -> float:

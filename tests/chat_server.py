@@ -65,12 +65,18 @@ def message_of(body):
     return body["messages"][0]["content"]
 
 
+def documents_in(body):
+    """Those of a call about several, by their numbers."""
+    lines = re.findall(r'^(\d+)\. (".*)', message_of(body), re.M)
+    return {int(number): json.JSONDecoder().raw_decode(rest)[0] for number, rest in lines}
+
+
 def token(text, chance, *others):
     listed = [{"token": each, "logprob": math.log(p), "bytes": None} for each, p in [(text, chance), *others]]
     return listed[0] | {"top_logprobs": listed}
 
 
-def completion(body, finish_reason="stop", prompt_tokens=None, wrap=str, usage=None, **changes):
+def completion(body, finish_reason="stop", prompt_tokens=None, wrap=str, usage=None, several=dict, **changes):
     """It goes by the prompt alone, never by the schema."""
     message = message_of(body)
     fields, logprobs = re.findall(r'the key "(\w+)"', message.splitlines()[-1]), None
@@ -82,6 +88,10 @@ def completion(body, finish_reason="stop", prompt_tokens=None, wrap=str, usage=N
             logprobs = {
                 "content": [token('{"answer": "', 1), token(said, 0.6, (other, 0.2), ("?", 0.2)), token('"}', 1)]
             }
+    elif "answers" in fields:
+        names, documents = re.findall(r"^- ([^:\n]+)", message, re.M), documents_in(body)
+        said = {at: next((each for each in names if each in text), names[0]) for at, text in documents.items()}
+        fields = {"answers": [{"number": at, "topic": topic} for at, topic in several(said).items()]}
     else:
         topic = max(("football", "baking", "astronomy"), key=message.count)
         fields = {name: topic.title() if name == "topic" else SENTENCE for name in fields}

@@ -13,7 +13,7 @@ import gclr
 from gclr.llm.requests import Write
 from gclr.llm.sentences import whole_sentences
 from gclr.methods.discovery.drafts import Draft, resized
-from tests.chat_server import message_of
+from tests.chat_server import documents_in, message_of
 from tests.helpers import TOPICS
 from tests.scripted_author import Author, classes, step_of, steps_of
 from tests.test_batch import lines_of
@@ -140,6 +140,9 @@ def reply_to(body, author):
     message = message_of(body)
     if step_of(message):
         return author.write(message, ())
+    if documents := documents_in(body):
+        said = {at: text.partition("of the topic ")[2] or author.class_of(text) for at, text in documents.items()}
+        return {"answers": [{"number": at, "topic": topic} for at, topic in said.items()]}
     options = json.loads(re.search(r"above\? (.*)", message)[1])
     return {
         "answer": next(each for each in options if each == author.class_of(re.findall("Document: (.*)", message)[0]))
@@ -183,7 +186,8 @@ def test_an_endpoint_with_a_small_context_gets_smaller_batches(server):
 
 def test_a_dry_run_counts_the_codebook_and_the_questions(tmp_path):
     forecast = gclr.dry_run("cluster", NOTES.text, k=3, budget=90, encoder="tfidf", model="hosted", batch=tmp_path)
-    assert [(step.what, step.calls) for step in forecast.steps] == [("write the codebook", 2), ("predict classes", 90)]
+    steps = [(step.what, step.calls) for step in forecast.steps]
+    assert steps == [("write the codebook", 2), ("predict classes", 90 + 4)]  # if the four bundles are all in vain
 
 
 def test_a_surplus_class_joins_its_likest_and_a_missing_one_is_unlike_the_others():

@@ -26,6 +26,7 @@ from gclr.pipeline.target import fewest_asked
 from gclr.pipeline.workbench import Workbench, open_workbench
 from gclr.report.forecast import EngineSize, Forecast, Step
 from gclr.settings import ClusterSettings, LabelSettings, LearnSettings, RunSettings, load_settings
+from gclr.settings.method import METHOD
 from gclr.stages.views import SAMPLE_NODES
 
 _COMMANDS: dict[str, Any] = {
@@ -98,7 +99,11 @@ def _as_sent(calls: Calls, settings: RunSettings) -> Calls:
 def _step(count: Callable[[Prompt], int], calls: Calls) -> Step:
     read = np.mean(list(map(count, calls.prompts))) + calls.added_characters / _CHARACTERS_PER_TOKEN
     written = calls.written_characters / _CHARACTERS_PER_TOKEN
-    return Step(calls.what, calls.count, math.ceil(calls.count * read), math.ceil(calls.count * written))
+    # At best, bundles answer for their documents, but for those of the trial. At worst, all are asked for in vain.
+    scale = calls.count / len(calls.prompts)
+    in_bundles, spared = scale * sum(map(count, calls.bundles)), max(scale * calls.bundled - METHOD.bundle_trial, 0)
+    most_calls, most_read = calls.count + math.ceil(scale * len(calls.bundles)), calls.count * read + in_bundles
+    return Step(calls.what, most_calls, math.ceil(most_read), math.ceil(calls.count * written), round(spared * read))
 
 
 def _engine(spec: ModelSpec, steps: list[Step], settings: RunSettings) -> EngineSize:

@@ -48,7 +48,7 @@ class EndpointEngine:
 
     def __init__(self, spec: ModelSpec, settings: ModelSettings, cap: TokenCap) -> None:
         self._spec, self._at_once, self._cap, self._dialect = spec, settings.concurrency, cap, Dialect(spec)
-        self.prompts_per_call = 8 * settings.concurrency
+        self.prompts_per_call = 64 * settings.concurrency
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         self._client = openai.OpenAI(
             base_url=spec.revision, api_key=self._key or "none", max_retries=0, timeout=settings.timeout_seconds

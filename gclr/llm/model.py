@@ -3,8 +3,8 @@
 import json
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -84,6 +84,24 @@ class LanguageModel:
     def optional(self) -> "LanguageModel":
         """The same model, for calls that a run can do without. It counts its own usage."""
         return LanguageModel(self._engine, self._identity, self._cache, self._progress, Tally(is_optional=True))
+
+    def take_over(self, optional: "LanguageModel", subjects: Sequence[Sequence[str]]) -> None:
+        """Its usage, and each of its exchanges under each of the subjects that it was about."""
+        self.usage += optional.usage
+        for exchange, own in zip(optional.history, subjects, strict=True):
+            self.history += [replace(exchange, subject=subject) for subject in own if exchange.answer is not None]
+
+    def has_answered(self, requests: Sequence[Request]) -> list[bool]:
+        found = self._cache.get(keys := [content_key(self._identity, request) for request in requests])
+        return [key in found for key in keys]
+
+    def remember(self, notes: Mapping[str, Any]) -> None:
+        """Keep what was learned of this model beside its answers, as JSON."""
+        self._cache.put({content_key(self._identity, name): json.dumps(each).encode() for name, each in notes.items()})
+
+    def recall(self, names: Iterable[str]) -> dict[str, Any]:
+        by_key = {content_key(self._identity, name): name for name in names}
+        return {by_key[key]: json.loads(value) for key, value in self._cache.get(by_key).items()}
 
     def choose(self, questions: Sequence[Choose], subjects: Sequence[str] = ()) -> list[np.ndarray | None]:
         """The probability of each option, from the model's own scores for their names; None where that failed."""

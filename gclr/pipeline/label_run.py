@@ -24,6 +24,7 @@ from gclr.io.spreadsheet import SEPARATOR
 from gclr.llm.prompt import Templates
 from gclr.llm.templates import load_templates
 from gclr.methods.vgrl import PROMPT_TEMPLATES
+from gclr.methods.vgrl.bundles import MOST_CLASSES, Bundler
 from gclr.methods.vgrl.example import read_example
 from gclr.methods.vgrl.neighbourhoods import Reader
 from gclr.methods.vgrl.questioner import LabelQuestioner, MultiLabelQuestioner
@@ -98,6 +99,7 @@ class LabelRun(BaseRun[LabelSettings]):
             return [*notes, f"Plan: ask {source} about up to {self.budget:,} nodes, {goal}.{weak}"]
         if self.model_spec and self.budget:
             calls = f"up to {self.most_calls:,} calls about {self.budget:,} nodes"
+            calls = f"ask about up to {self.budget:,} nodes, short ones several in a call" if self.bundler else calls
             return [*notes, f"Plan for {self.model_spec.name}: {calls}."]
         rows = f"; {self.budget:,} rows of the answers table" if self.table else ""
         return [*notes, f"Plan: no model calls{rows}."]
@@ -213,8 +215,19 @@ class LabelRun(BaseRun[LabelSettings]):
     def questioner(self) -> LabelQuestioner | MultiLabelQuestioner:
         settings = self.settings.model_copy(update={"context": self.context})
         reader = Reader(settings, self.characters, self.given, self.codebook.names)
-        kind = MultiLabelQuestioner if settings.multi_label else LabelQuestioner
-        return kind(self.templates, reader, self.example, self.codebook)
+        roles = (self.templates, reader, self.example, self.codebook)
+        return MultiLabelQuestioner(*roles) if settings.multi_label else LabelQuestioner(*roles, self.bundler)
+
+    @property
+    def bundler(self) -> Bundler | None:
+        """Our own engines keep the codebook computed, so they would gain nothing."""
+        settings = self.settings
+        needs_single_calls = settings.calibrate or settings.word_weight or settings.reasoning != "none"
+        if not settings.is_hosted or needs_single_calls or settings.multi_label or settings.documents_per_call == 1:
+            return None
+        if self.class_count > MOST_CLASSES or self.templates.is_replaced("predict"):
+            return None
+        return Bundler(self.templates, settings.about, self.codebook, settings.documents_per_call)
 
     def _replies(self, nodes: np.ndarray, number: int) -> pa.Table:
         replies = self.ask(self.questioner(), nodes, self._shortlists(nodes), number)

@@ -1,7 +1,7 @@
 """The kinds of call that each command makes, with prompts like theirs. What only a run can learn gets a stand-in."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from gclr.methods.gclr.names import complete_codebook
 from gclr.methods.gclr.profiles import Profile
 from gclr.methods.gclr.questions import offer
 from gclr.methods.gclr.start import KEPT_CLUSTERS
+from gclr.methods.vgrl.bundles import line_of
 from gclr.methods.vgrl.enhancer import SUMMARY_CHARACTERS, Reading, summary_prompt
 from gclr.methods.vgrl.neighbourhoods import Reader
 from gclr.methods.vgrl.predictor import Predictor
@@ -22,6 +23,7 @@ from gclr.pipeline.cluster_run import ClusterRun
 from gclr.pipeline.discovery import sample_size
 from gclr.pipeline.label_run import LabelRun
 from gclr.pipeline.learn_run import LearnRun
+from gclr.settings.method import METHOD
 from gclr.views.keywords import distinctive_keywords
 from gclr.views.linalg import row_sample
 
@@ -37,6 +39,8 @@ class Calls:
     written_characters: int = 0
     added_characters: int = 0  # of an earlier reply that each prompt will hold
     options: tuple[str, ...] = ()  # of a choice
+    bundles: list[Prompt] = field(default_factory=list)  # that may take the place of `bundled` of the prompts
+    bundled: int = 0
 
 
 def cluster_calls(run: ClusterRun) -> Iterator[Calls]:
@@ -106,7 +110,15 @@ def _predictor_calls(run: LearnRun | LabelRun, codebook: Codebook, predictions: 
     yield Calls("sum up neighbours", summaries, asked_to_sum_up, SUMMARY_CHARACTERS * 3 // 4)
     readings = [Reading.of(each, each.document.text[:SUMMARY_CHARACTERS] if summaries else None) for each in around]
     questions = [predictor.question(predictor.options(codebook), reading) for reading in readings]
-    yield from _choices("predict classes", predictions, questions, settings.reasoning != "none", len(run.example or ""))
+    *others, last = _choices(
+        "predict classes", predictions, questions, settings.reasoning != "none", len(run.example or "")
+    )
+    if isinstance(run, LabelRun) and (bundler := run.bundler) and predictions > 2 * METHOD.bundle_trial:
+        groups = bundler.groups(lines := list(map(line_of, readings)), list(range(len(readings))))
+        last = replace(
+            last, bundles=[bundler.bundle(lines, rows).prompt for rows in groups], bundled=sum(map(len, groups))
+        )
+    yield from (*others, last)
 
 
 def _choices(

@@ -9,6 +9,7 @@ class Step:
     calls: int  # at most
     prompt_tokens: int  # of all its calls, from a sample of prompts
     output_tokens: int
+    spared_tokens: int = 0  # of the prompts', if the model does well with several documents in one call
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Forecast:
         if self.prices is None:
             return None
         most = (self.prices[0] * self.prompt_tokens + self.prices[1] * self.output_tokens) / 1e6
-        return most * self._least_share, most
+        return (most - self.prices[0] * self.spared_tokens / 1e6) * self._least_share, most
 
     @property
     def _least_share(self) -> float:
@@ -51,6 +52,10 @@ class Forecast:
     @property
     def prompt_tokens(self) -> int:
         return sum(step.prompt_tokens for step in self.steps)
+
+    @property
+    def spared_tokens(self) -> int:
+        return sum(step.spared_tokens for step in self.steps)
 
     @property
     def output_tokens(self) -> int:
@@ -70,13 +75,16 @@ class Forecast:
             f"Model calls: at most {self.calls:,}"
             + ("; cached answers would make them fewer." if self.calls else ", and no tokens.")
         ]
-        if is_range:
-            tokens = f", with about {_rough(round(self._least_share * self.prompt_tokens))} tokens read" * bool(
-                self.calls
+        fewest_read = self.prompt_tokens - self.spared_tokens
+        if self.spared_tokens:
+            lines.append(
+                f"If the model does as well with several documents in a call, it reads {_rough(fewest_read)} tokens."
             )
+        if is_range:
+            tokens = f", with about {_rough(round(self._least_share * fewest_read))} tokens read" * bool(self.calls)
             lines.append(f"The fewest{tokens}, hold if the first round learns nearly all; the most is the budget.")
         if cost := self.cost:
-            lines.append(f"Cost at your prices: about {f'{cost[0]:,.2f} to ' * is_range}{cost[1]:,.2f}.")
+            lines.append(f"Cost at your prices: about {f'{cost[0]:,.2f} to ' * (cost[0] < cost[1])}{cost[1]:,.2f}.")
         if self.texts_to_encode:
             lines.append(f"Texts for the encoder: at most {self.texts_to_encode:,}.")
         short = " That is too little." if self.driver_bytes > self.machine_bytes else ""

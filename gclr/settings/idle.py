@@ -25,6 +25,7 @@ def idle_settings(settings: RunSettings) -> Iterator[str]:
         "nobody is asked": (not has_model and not has_table and settings.budget != 0, "budget rounds trust"),
         "label writes no names": (has_model and is_label, "language"),
         "gclr does not load the model": (has_model and settings.is_hosted, _OF_OWN_ENGINES + context),
+        "the model is not hosted": (not settings.is_hosted, "documents_per_call"),
         "the method is discovery": (
             getattr(settings, "method", None) == "discovery" and has_model,
             "prompt abstain reason linked_documents",

@@ -101,6 +101,13 @@ class Method:
     doubtful_per_pick: int = 4  # a later round picks the most varied of that many times as many doubtful nodes
     doubtful_per_reviewed: int = 8  # likewise for `review`, which has one round
 
+    # Several documents in one call
+    bundle_length: int = 3  # the documents of a call are up to that many times as long as the rest of its prompt
+    fewest_in_a_bundle: int = 4
+    bundle_trial: int = 24  # documents that are asked about in both ways,
+    bundle_slips: float = 0.2  # of which fewer must get different answers
+    bundle_by_chance: float = 1e-3  # that any of the bundles that are compared is wrongly taken for steered
+
     # A target
     first_round_share: float = 0.04  # of the nodes
     later_round_share: float = 0.02
@@ -109,9 +116,7 @@ class Method:
     first_attempt_risk: float = 0.9  # of all the risk; each further attempt at a proof gets that share of the rest
 
     # Updates
-    rows_per_class_to_cover: int = (
-        2  # with less evidence, the new documents are covered before doubtful ones are picked
-    )
+    rows_per_class_to_cover: int = 2  # with less evidence, new documents are covered before doubtful ones are picked
     old_share_in_a_new_topic: float = 0.4  # at most
     new_topic_neighbours: int = 8
     fewest_in_a_new_class: int = 10

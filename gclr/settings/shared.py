@@ -174,6 +174,9 @@ class AskingSettings(RunSettings):
         description="Rounds that share the budget evenly. Unset: up to 7 if `adaptive` (fewer with `batch`), else 1.",
     )
     trust: Share | None = Field(None, description="0 ignores the answers, 1 lets each one stand. Unset: estimated.")
+    documents_per_call: int = Field(
+        25, ge=1, le=100, description="The most documents that a hosted model is asked about in one call."
+    )
 
     @property
     def most_rounds(self) -> int | None:

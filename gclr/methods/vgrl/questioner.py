@@ -1,7 +1,7 @@
 """The enhancer and the predictor, as they ask about many nodes for `label` and for `learn`."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,9 +10,11 @@ import pydantic
 
 from gclr.codebook import Codebook, spoken
 from gclr.evidence.beliefs import likeliest
+from gclr.evidence.table import NO_ANSWER
 from gclr.io.graph import Graph
 from gclr.llm.model import LanguageModel
 from gclr.llm.prompt import Prompt, Templates
+from gclr.methods.vgrl.bundles import Bundler
 from gclr.methods.vgrl.enhancer import Reading, enhance
 from gclr.methods.vgrl.neighbourhoods import Reader
 from gclr.methods.vgrl.predictor import Options, Predictor
@@ -20,6 +22,7 @@ from gclr.settings import StrictModel
 
 KEPT_BY_LEARN = 4
 _MOST_LISTED = 8
+_RULED_OUT = -700.0
 
 
 @dataclass(frozen=True)
@@ -35,19 +38,40 @@ class _Roles:
         return Predictor(model, self.templates, settings, self.example), readings
 
 
+@dataclass(frozen=True)
 class LabelQuestioner(_Roles):
     """Its scores are those of the offered classes, before calibration."""
+
+    bundler: Bundler | None = None
 
     def __call__(
         self, model: LanguageModel, graph: Graph, nodes: np.ndarray, offered: np.ndarray
     ) -> list[dict[str, Any] | None]:
         (predictor, readings), classes = self._read(model, graph, nodes), self.codebook.classes
-        options = functools.cache(lambda own: predictor.options(Codebook(classes=tuple(classes[at] for at in own))))
-        scores, reasoning = predictor.raw_scores([options(tuple(own)) for own in offered.tolist()], readings)
-        return [
-            None if row is None else {"scores": row, "reasoning": thought}
-            for row, thought in zip(scores, reasoning, strict=True)
-        ]
+        options_of = functools.cache(lambda own: predictor.options(Codebook(classes=tuple(classes[at] for at in own))))
+        options = [options_of(tuple(own)) for own in offered.tolist()]
+        replies: dict[int, dict[str, Any] | None] = {}
+
+        def ask_alone(rows: Iterable[int]) -> list[int]:
+            rows = [row for row in rows if row not in replies]
+            scores, reasoning = predictor.raw_scores([options[row] for row in rows], [readings[row] for row in rows])
+            for row, own, thought in zip(rows, scores, reasoning, strict=True):
+                replies[row] = None if own is None else {"scores": own, "reasoning": thought}
+            return [
+                NO_ANSWER if own is None else offered[at, own.argmax()] for at, own in zip(rows, scores, strict=True)
+            ]
+
+        if self.bundler:
+            bundled = self.bundler(model, readings, list(map(predictor.question, options, readings)), ask_alone)
+            replies |= {row: _certain(offered[row], place) for row, place in bundled.items() if not replies.get(row)}
+        ask_alone(range(len(nodes)))
+        return [replies[row] for row in range(len(nodes))]
+
+
+def _certain(offered: np.ndarray, place: int) -> dict[str, Any]:
+    """As a single answer without probabilities is. A bundle lists all classes, so this one may not be shortlisted."""
+    offered = offered if place in offered else np.append(offered[:-1], place)
+    return {"offered": offered, "scores": np.where(offered == place, 0.0, _RULED_OUT)}
 
 
 class MultiLabelQuestioner(_Roles):
