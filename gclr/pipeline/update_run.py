@@ -42,7 +42,7 @@ from gclr.views.new_topics import new_topics
 from gclr.views.views import GraphViews, Views
 
 _COMPARED_NEW, _COMPARED_OLD = 10_000, 50_000
-_FOR_THE_PRIOR = 3000
+_MOST_REPEATS = 10
 
 
 class UpdateRun(LabelRun):
@@ -102,14 +102,13 @@ class UpdateRun(LabelRun):
 
     @cached_property
     def prior(self) -> Prior:
-        """A new class is told from the old documents, and from the new ones that are nearer to those."""
+        """A new class is told from the old documents. Its core counts for the share that it has of the new ones."""
         old = typical_nodes(self.earlier, self._labels, self._sets)
         if len(self._cores):  # its first documents may have gone to the catch-all
             old = old[self._sets[old, 0] != self.codebook.other]
-        nodes, labels = (
-            np.append(self._cores.nodes, len(self.graph) + old),
-            np.append(self._cores.labels, self._sets[old, 0]),
-        )
+        repeats = np.clip(len(old) // self.views.sample.core, 1, _MOST_REPEATS)
+        nodes = np.append(self._cores.nodes.repeat(repeats), len(self.graph) + old)
+        labels = np.append(self._cores.labels.repeat(repeats), self._sets[old, 0])
         return present_prior(self.earlier, self.views.take(nodes), labels)
 
     @property
