@@ -1,0 +1,7 @@
+classes:
+- name: football
+  description: ''
+- name: baking
+  description: ''
+- name: astronomy
+  description: ''
