@@ -19,6 +19,7 @@ def test_scipy_is_built_from_the_installed_docstrings():
     assert graph.given_labels[node] == "linalg"
     assert "eigenvalue" in graph.texts[node]
     assert "Parameters" not in graph.texts[node]
+    assert not any("by position is deprecated" in text for text in graph.texts)
     assert "linalg.eigvals" in {graph.ids[other] for other in graph.adjacency[[node]].indices}
 
 

@@ -114,7 +114,7 @@ class UpdateRun(LabelRun):
     @property
     def keeps_earlier_answers(self) -> bool:
         """Not if they were overruled: a better source would pass its standing on to them."""
-        return getattr(self.earlier.summary.trust, "stands", True) or self.earlier.summary.trust.weight >= 0.5
+        return not self.earlier.summary.trust.is_overruled
 
     @cached_property
     def start(self) -> Fitted:

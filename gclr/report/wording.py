@@ -111,6 +111,8 @@ def audited_cells(summary: Summary, name: str) -> list[str]:
 def quality_lines(summary: Summary) -> list[str]:
     """Accuracy is claimed only from an audit."""
     unknown = "How many labels are right is not known until a person checks a sample: gclr review RUN --audit."
+    if summary.accuracy is None and summary.trust.is_overruled:
+        return [unknown, *agreement_lines(summary)]
     return [*audit_lines(summary), *agreement_lines(summary), *[unknown] * (summary.accuracy is None)]
 
 
@@ -136,6 +138,8 @@ def agreement_lines(summary: Summary) -> list[str]:
     if agreement.low is None:
         when = ", from before the corrections" * bool(summary.last_corrections)
         lines = [f"About {agreement.estimate:.0%} of {labels} equal what {who}, by gclr's own estimate{when}."]
+    if summary.trust.is_overruled:
+        lines[0] += " Those answers were overruled, so that is no measure of the labels."
     if (target := summary.target) and target.proven:
         lines.append(f"The target of {100 * target.share:g}% is proven, with 95% confidence.")
     elif target:

@@ -35,6 +35,11 @@ class TrustSummary(_Part):
     weight: float = 0
     verdict: str = ""
     predictability: float | None = None
+    stands: bool = True  # whether an asked node keeps its answer
+
+    @property
+    def is_overruled(self) -> bool:
+        return not self.stands and self.weight < 0.5
 
 
 class SetAsideSummary(_Part):

@@ -10,6 +10,7 @@ import pyarrow as pa
 SUBPACKAGES = ("fft", "integrate", "interpolate", "linalg", "ndimage", "optimize", "signal", "special", "stats")
 _SECTION = re.compile(r"^([A-Z][A-Za-z ]+)\n-{3,}\n", re.MULTILINE)
 _CALL_SIGNATURE = re.compile(r"\A\w+\(.*?\)\n\n", re.DOTALL)
+_DEPRECATION = re.compile(r"^\.\. deprecated::.*(\n +.*)*", re.MULTILINE)  # some quote a set, in a new order each time
 _MARKUP = re.compile(r":\w+:(?=`)|`+|\[\w+\]_|\.\. \w+::")
 
 
@@ -44,7 +45,7 @@ def _documented(member: Any) -> bool:
 
 
 def _opening(text: str) -> str:
-    return " ".join(_MARKUP.sub("", _CALL_SIGNATURE.sub("", text)).split())
+    return " ".join(_MARKUP.sub("", _DEPRECATION.sub("", _CALL_SIGNATURE.sub("", text))).split())
 
 
 def _see_also(subpackage: str, parts: list[str]) -> list[tuple[str, str]]:
