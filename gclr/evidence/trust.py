@@ -1,4 +1,4 @@
-"""Whom to believe. Answers stand for their own nodes unless there is evidence against their source."""
+"""Whom to believe. Answers stand for their own documents unless there is evidence against their source."""
 
 from dataclasses import dataclass
 
