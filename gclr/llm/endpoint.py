@@ -27,6 +27,7 @@ KEY_VARIABLE = "OPENAI_API_KEY"
 _PAUSES_SECONDS = (0.5, 1, 2, 4, 8, 16)  # before each further attempt, unless the server names a time
 _LONGEST_PAUSE_SECONDS = 60
 _FAILURES_IN_A_ROW = 8
+_NODES_PER_OPEN_CALL = 25  # so that calls about several documents fill the concurrency too
 _HARMLESS = Choose(Prompt(("Document: Rain is expected tomorrow.",), "Topic:"), ("weather", "cooking"))
 _QUOTED_CHARACTERS = 400
 
@@ -48,7 +49,7 @@ class EndpointEngine:
 
     def __init__(self, spec: ModelSpec, settings: ModelSettings, cap: TokenCap) -> None:
         self._spec, self._at_once, self._cap, self._dialect = spec, settings.concurrency, cap, Dialect(spec)
-        self.prompts_per_call = 64 * settings.concurrency
+        self.prompts_per_call = _NODES_PER_OPEN_CALL * settings.concurrency
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         self._client = openai.OpenAI(
             base_url=spec.revision, api_key=self._key or "none", max_retries=0, timeout=settings.timeout_seconds

@@ -26,7 +26,7 @@ def finish(run: LabelRun, labels: Labels, reached: Estimate | None) -> Finished:
     fitted, sizes, examples = run.fitted, labels.counts.sizes, np.bincount(run.given.labels, minlength=run.class_count)
     agreed, trust = reached or agreement(run, fitted, labels), fitted.trust
     if (target := run.settings.target) is not None:
-        trust = replace(trust, verdict="The answers stand for their own nodes, and were followed for the others.")
+        trust = replace(trust, verdict="The answers stand for their own documents, and were followed for the others.")
     summary = run.summary(
         asking_counts(run.asked.where(run.asked.nodes < len(run.graph)), run.rounds),
         agreement=agreed and asdict(agreed),
