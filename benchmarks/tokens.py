@@ -33,7 +33,7 @@ def reply(message: str, said: dict[str, str]) -> dict[str, Any]:
 
 def requests_of(nodes: pd.DataFrame, said: dict[str, str], **chosen: Any) -> tuple[list[dict[str, Any]], int]:
     """With the number of answers."""
-    bodies = []
+    bodies: list[dict[str, Any]] = []
     with tempfile.TemporaryDirectory() as folder:
         chosen |= {"codebook": sorted(set(nodes.label)), "model": "recorded", "batch": folder, "model_version": folder}
         while True:

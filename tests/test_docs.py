@@ -41,14 +41,10 @@ def users_folder(engine, monkeypatch, tmp_path):
     (tmp_path / "tune_configs/weights.yaml").write_text("grid: {alpha: [0.2]}\nseeds: [0]")
     write_graph(tmp_path / "papers", nodes, edges)
     write_graph(tmp_path / "scipy", nodes, edges)
-    write_graph(tmp_path / "new_papers", nodes[:3].assign(id=["n1", "n2", "n3"]))
     nodes.set_axis(["doi", "title", "abstract"], axis=1).to_csv(tmp_path / "export.csv", index=False)
     edges.set_axis(["citing", "cited"], axis=1).to_csv(tmp_path / "citations.csv", index=False)
-    (tmp_path / "classes.yaml").write_text(code_block("label.md", "yaml"))
-    engine.write = lambda request: {
-        name: ["Ecology"] if name == "topics" else "Notes on football, baking or astronomy"
-        for name in request.schema["properties"]
-    }
+    (tmp_path / "classes.yaml").write_text("classes: [Genetics, Ecology]")
+    engine.write = lambda request: dict.fromkeys(request.schema["properties"], "Notes on football, baking or astronomy")
     engine.choose = lambda request: [9] + [0.1] * (len(request.options) - 1)
     monkeypatch.setattr(Viewing, "encoder_spec", lambda *_: None)
     tokens = SimpleNamespace(count=lambda _: 1, decode=str, encode_write=str, encode_choose=str)
@@ -69,7 +65,7 @@ def users_folder(engine, monkeypatch, tmp_path):
 def test_a_pages_examples_run_in_order(page):
     """Those of jobs.md run in tests/on_a_cluster."""
     blocks = re.findall(r"```(sh|python)\n(.*?)```", page.read_text().replace("NODE_ID", "007"), re.DOTALL)
-    if page.name in ("correcting.md", "learn.md", "updating.md"):
+    if page.name in ("correcting.md", "learn.md"):
         app(["cluster", "papers"], standalone_mode=False)
     for language, code in blocks:
         if language == "python":
@@ -79,6 +75,10 @@ def test_a_pages_examples_run_in_order(page):
             if words[0] == "correct":
                 pd.read_excel(words[-1], dtype=str).assign(label="Other").to_excel(words[-1], index=False)
             assert not app(words, standalone_mode=False)
+
+
+def test_the_codebook_that_is_shown_is_the_one_that_is_used():
+    assert code_block("label.md", "yaml") == (ROOT / "examples/ticket_classes.yaml").read_text()
 
 
 def test_the_sweep_example_is_valid():
@@ -100,4 +100,6 @@ def test_links_lead_somewhere(page):
     for target, heading in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
         assert path.exists()
-        assert not heading or f"# {heading.replace('-', ' ')}\n" in path.read_text().lower().replace("-", " ")
+        assert not heading or f"# {heading.replace('-', ' ')}\n" in re.sub("`", "", path.read_text()).lower().replace(
+            "-", " "
+        )

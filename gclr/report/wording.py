@@ -55,7 +55,7 @@ def skip_lines(summary: Summary) -> list[str]:
 
 def stop_lines(llm: LlmSummary) -> list[str]:
     stopped = (
-        f"Asking stopped early, with {llm.unspent:,} documents of the budget unspent: more such answers "
+        f"Asking stopped early, with {llm.unspent:,} of the budget unspent: more such answers "
         "would have been of no use for the other documents. To ask on and follow them, set trust=1."
     )
     return [stopped] if llm.unspent else []
