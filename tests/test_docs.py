@@ -100,6 +100,5 @@ def test_links_lead_somewhere(page):
     for target, heading in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
         assert path.exists()
-        assert not heading or f"# {heading.replace('-', ' ')}\n" in re.sub("`", "", path.read_text()).lower().replace(
-            "-", " "
-        )
+        text = path.read_text().lower().replace("-", " ").replace("`", "") if heading else ""
+        assert not heading or f"# {heading.replace('-', ' ')}\n" in text
