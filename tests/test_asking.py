@@ -107,7 +107,7 @@ def test_the_default_cpu_model_must_earn_its_say_and_is_soon_given_up(engine):
     summary = label().summary
     assert len(engine.requests) == summary["llm"]["asked"] == 300 - summary["llm"]["unspent"] == 40
     assert summary["metrics"]["accuracy"] == summary["metrics"]["start_accuracy"]
-    assert "stopped early, with 260 documents" in " ".join(label_wording.findings(Summary(**summary)))
+    assert "stopped early, with 260 of the budget unspent" in " ".join(label_wording.findings(Summary(**summary)))
 
     engine.choose = answering(1)
     summary = label(about="Now it knows.").summary

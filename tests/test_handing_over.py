@@ -113,3 +113,21 @@ def test_the_report_says_what_grows_and_keeps_that_through_a_correction(tmp_path
     assert "Growing: Bread" in (run.folder / "report.html").read_text()
     with pytest.raises(gclr.GclrError, match="no column 'shop'"):
         gclr.label(nodes, by="shop", **OPTIONS)
+
+
+def test_a_workbooks_numbers_and_dates_keep_their_types(tmp_path):
+    nodes = topic_tables()[0][["text"]].assign(id=range(60), amount=-1.5, code="007", mixed=[1, "x"] * 30)
+    nodes.assign(day=pd.Timestamp("2026-01-02")).to_excel(tmp_path / "in.xlsx", index=False)
+    run = gclr.label(tmp_path / "in.xlsx", codebook=list(TOPICS), model="none", encoder="tfidf")
+    gclr.export(run, tmp_path / "in.xlsx", out=tmp_path / "out.xlsx")
+    cells = list(openpyxl.load_workbook(tmp_path / "out.xlsx").active.values)[1]
+    assert cells[1:7] == (0, -1.5, "007", "1", pd.Timestamp("2026-01-02"), "football")
+
+
+def test_an_export_with_several_labels_is_not_taken_for_single_ones():
+    nodes = topic_tables()[0][["id", "text"]]
+    run = gclr.label(nodes, codebook=list(TOPICS), multi_label=True, model="none", encoder="tfidf")
+    with pytest.raises(gclr.GclrError, match="both label and labels"):
+        gclr.correct(run, gclr.export(run, nodes))
+    with pytest.raises(gclr.GclrError, match="no name may hold it"):
+        gclr.rename(run, 0, "oil|gas")

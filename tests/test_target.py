@@ -59,12 +59,12 @@ def test_it_asks_until_the_target_is_proven_and_then_stops(target):
 
 def test_a_budget_that_ends_first_reports_what_was_reached():
     covers = []
-    for seed in range(5):
+    for seed in range(20):
         result = label(target=0.995, budget=200, seed=seed)
         agreement = result.summary["agreement"]
         assert (result.summary["llm"]["asked"], result.summary["target"]["proven"]) == (200, False)
         covers.append(agreement["low"] <= (result.assignments.label == NODES.label).mean() <= agreement["high"])
-    assert sum(covers) >= 4  # a 95% interval misses now and then
+    assert sum(covers) >= 17  # a 95% interval misses more often than that with a chance of 2%
 
 
 def test_a_proof_that_was_begun_too_soon_is_given_up():

@@ -14,9 +14,11 @@ IS_OLD = NODES.index % 3 > 0
 OLD, NEW = NODES[IS_OLD], NODES[~IS_OLD]
 OFFLINE = {"encoder": "tfidf", "model": "none"}
 COMMANDS = {
-    "cluster": lambda out: gclr.cluster(OLD, EDGES, k=3, out=out, **OFFLINE),
-    "learn": lambda out: gclr.learn(OLD.assign(label=OLD.label[::4]), EDGES, out=out, **OFFLINE),
-    "label": lambda out: gclr.label(OLD, EDGES, codebook=list(TOPICS), hide_labels=True, out=out, **OFFLINE),
+    "cluster": lambda out, edges=EDGES: gclr.cluster(OLD, edges, k=3, out=out, **OFFLINE),
+    "learn": lambda out, edges=EDGES: gclr.learn(OLD.assign(label=OLD.label[::4]), edges, out=out, **OFFLINE),
+    "label": lambda out, edges=EDGES: gclr.label(
+        OLD, edges, codebook=list(TOPICS), hide_labels=True, out=out, **OFFLINE
+    ),
 }
 
 
@@ -59,21 +61,63 @@ def test_old_rows_stay_exactly_and_new_ones_join_their_topics(run, given, tmp_pa
     )
 
 
-def test_a_changed_text_is_labelled_again_unless_a_person_labelled_it(run):
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_changed_text_is_labelled_again_unless_a_person_labelled_it(command, tmp_path):
+    run = COMMANDS[command](tmp_path, edges=None)  # links would go on speaking for the old label
     names = run.assignments.label[[0, 40, 80]].tolist()
-    gclr.correct(run, pd.Series({"002": names[0]}), only_these=True)
-    result = gclr.update(run, pd.DataFrame({"id": ["001", "002"], "text": "comet orbit astronomy nebula"}))
-    assert result.assignments[["label", "source"]][:2].to_numpy().tolist() == [
+    gclr.correct(run, pd.Series({"004": names[0]}), only_these=True)
+    result = gclr.update(run, pd.DataFrame({"id": ["002", "004"], "text": "comet orbit astronomy nebula"}))
+    assert result.assignments[["label", "source"]][1:3].to_numpy().tolist() == [
         [names[2], "graph"],
         [names[0], "person"],
     ]
-    assert gclr.explain(result, "001").text.startswith("comet")
+    assert gclr.explain(result, "002").text.startswith("comet")
     assert (len(result.assignments), result.summary["updates"][0]["changed"]) == (len(OLD), 2)
 
 
 def test_only_the_earlier_rows_may_have_hidden_labels(tmp_path):
     result = gclr.update(COMMANDS["label"](tmp_path), NODES.assign(label=NODES.label.where(IS_OLD)))
     assert result.summary["metrics"] is None
+
+
+def test_a_changed_text_keeps_its_links(run):
+    result = gclr.update(run, pd.DataFrame({"id": ["001", "061", "121"], "text": ["see above", "see below", "same"]}))
+    assert result.assignments.label.equals(run.assignments.label)
+    assert result.summary["graph"]["edges"]["kept"] == run.summary["graph"]["edges"]["kept"]
+
+
+def test_a_given_label_outlasts_a_changed_text_and_a_late_one_is_pointed_out():
+    nodes = OLD.assign(label=OLD.label[:2]).reset_index(drop=True)
+    run, comet = gclr.label(nodes, codebook=list(TOPICS), **OFFLINE), "comet orbit astronomy"
+    result = gclr.update(run, nodes[:2].assign(text=comet, label=[None, "baking"]))
+    assert result.assignments[["label", "source"]][:2].to_numpy().tolist() == [
+        ["football", "given"],
+        ["baking", "given"],
+    ]
+    with pytest.warns(gclr.GclrWarning, match="differs from the run for 3 earlier"):
+        assert gclr.update(run, nodes[5:8].assign(label="baking")).assignments.equals(run.assignments)
+
+
+def test_labels_under_a_former_name_still_count():
+    answers = NODES[["id", "label"]]
+    run = gclr.label(OLD[["id", "text"]], codebook=list(TOPICS), answers=answers, budget=20, encoder="tfidf")
+    gclr.rename(run, "football", "The game")
+    gclr.merge(run, ["baking", "The game"], name="Hobbies")
+    result = gclr.update(run, NEW.assign(label=NEW.label[:1]), answers=answers, budget="100%")
+    assert result.assignments.llm_label[len(OLD) + 1 :].tolist() == ["Hobbies"] * 39 + ["astronomy"] * 20
+    assert gclr.correct(result, pd.Series({"179": "Football"}), only_these=True).assignments.label[119] == "Hobbies"
+    gclr.split(run, "Hobbies")
+    with pytest.raises(gclr.GclrError, match="No label can equal those"):
+        gclr.update(run, NEW[["id", "text"]], answers=answers, target=0.9)
+
+
+def test_edited_descriptions_are_taken_over_and_edited_names_pointed_out(tmp_path):
+    file = COMMANDS["label"](tmp_path).folder / "codebook.yaml"
+    file.write_text("classes: [{name: football, description: Mine.}, baking, astronomy]")
+    assert gclr.update(tmp_path, NEW[["id", "text"]]).codebook.classes[0].description == "Mine."
+    file.write_text("classes: [soccer, baking, astronomy]")
+    with pytest.warns(gclr.GclrWarning, match="gclr rename"):
+        gclr.update(tmp_path, NEW[["id", "text"]])
 
 
 def test_with_nothing_new_it_is_the_same_run(run):
@@ -119,6 +163,11 @@ def test_a_new_topic_becomes_a_class_once_and_a_surge_does_not(tmp_path):
     page = (second.folder / "report.html").read_text()
     assert f"New class: {found['name']}" in page
     assert "Growing: baking" in page
+    later = week(10, 10, 10, 30)
+    answers = later[["id"]].assign(label=np.repeat([*TOPICS, "baking"], [10, 10, 10, 30]))
+    overruled = gclr.update(run, later, answers=answers)
+    assert [each["size"] for each in overruled.summary["classes"]] == [110, 140, 110]
+    assert set(gclr.assign(overruled, week(0, 0, 0, 5)).label) <= set(TOPICS)
     third = gclr.update(second, week(10, 10, 10, 40))
     assert [(each.get("new"), each["size"]) for each in third.summary["classes"]][3:] == [(False, 70)]
 
@@ -141,6 +190,8 @@ def test_rows_without_ids_replace_none_of_the_runs():
         result = gclr.update(run, NEW.text.tolist())
     assert result.assignments.id.tolist() == list(range(len(NODES)))
     assert gclr.export(result, NEW.text.tolist()).label.tolist() == result.assignments.label[120:].tolist()
+    with pytest.warns(gclr.GclrWarning, match="numbered from 120"):
+        assert len(gclr.update(run, NEW[["text"]].reset_index(drop=True).drop(3)).assignments) == len(NODES) - 1
     with pytest.raises(gclr.GclrError, match="in another order"):
         gclr.update(run, [*NEW.text, *OLD.text])
 

@@ -15,6 +15,7 @@ from gclr.report import terminal
 from gclr.settings.locations import absolute, locate
 
 app = typer.Typer()
+HideLabels = Annotated[bool | None, Option("--hide-labels", help="Use the label column only to score.")]
 _ENDINGS = re.compile(r"\.[a-z]\w*(\.gz|\.zst)?$", re.IGNORECASE)
 
 
@@ -65,7 +66,7 @@ def label(
     other: Annotated[Text, Option(metavar="NAME", help="Add a class for what fits nowhere.")] = None,
     multi_label: Annotated[bool | None, Option("--multi-label", help="Let a node have several labels.")] = None,
     min_confidence: Annotated[float | None, Option(help="Leave nodes below this confidence unlabelled.")] = None,
-    hide_labels: Annotated[bool | None, Option("--hide-labels", help="Use the label column only to score.")] = None,
+    hide_labels: HideLabels = None,
     dry_run: DryRun = False,
     **options: Any,
 ) -> None:
@@ -78,10 +79,15 @@ def label(
 @app.command()
 @takes({name: kind for name, kind in RUNNING.items() if name not in ("encoder", "input_price", "output_price")})
 def update(
-    run: Run, graph: GraphSource = None, answers: AnswersFile = None, target: Target = None, **options: Any
+    run: Run,
+    graph: GraphSource = None,
+    answers: AnswersFile = None,
+    target: Target = None,
+    hide_labels: HideLabels = None,
+    **options: Any,
 ) -> None:
     """Make a new run of a finished one and further documents. Its labels stay, and new topics become classes."""
-    chosen = keywords(graph, options, answers=answers, target=target)
+    chosen = keywords(graph, options, answers=answers, target=target, hide_labels=hide_labels)
     if chosen["graph"] is None or "out" not in chosen:
         raise GclrError("Name the documents and the new run's folder: gclr update RUN GRAPH --out DIR.")
     _show(gclr.update(run, **chosen), terminal.print_labels)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from gclr.codebook import spoken
 from gclr.errors import GclrError
 from gclr.io.progress import Progress
+from gclr.io.spreadsheet import SEPARATOR
 from gclr.methods.gclr.names import keyword_line, keyword_name
 from gclr.pipeline.correcting import correcting
 from gclr.run.edits import EditedRun
@@ -180,6 +181,8 @@ def _move_children(run: EditedRun, parents: Collection[str], name: str) -> str:
 def _free_name(run: EditedRun, name: str, own_places: Collection[int]) -> str:
     if not (name := " ".join(name.split())):
         raise GclrError("A class needs a name.")
+    if run.summary.is_multi_label and SEPARATOR in name:
+        raise GclrError(f"With several labels, {SEPARATOR} stands between them, so no name may hold it.")
     if any(spoken(each) == spoken(name) for place, each in enumerate(run.summary.names) if place not in own_places):
         raise GclrError(f"The run has a class {name!r} already. To make them one, use gclr merge.")
     return name

@@ -1,6 +1,7 @@
 """`gclr correct`: a person's labels stand for their own nodes, and teach the model or else measure it."""
 
 from contextlib import ExitStack
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from gclr.codebook import Concept, catch_all, is_catch_all, spoken
 from gclr.errors import GclrError
 from gclr.evidence.sets import are_same
 from gclr.io.progress import Progress
+from gclr.io.readers.columns import Column
 from gclr.io.readers.labels import label_column
 from gclr.io.readers.pieces import read_columns
 from gclr.io.readers.reading import Reading
@@ -68,7 +70,11 @@ def correct(
 
 def _read(run: EditedRun, answers: Any, reading: Reading) -> pd.DataFrame:
     """The filled rows, as `rows_meant` gives them, with a list of names for `said`."""
-    table = read_columns(answers, "answers", SHEET_COLUMNS, reading)
+    table = read_columns(answers, "answers", [*SHEET_COLUMNS, Column("labels", ("labels",), required=False)], reading)
+    if run.summary.is_multi_label and "labels" in table.column_names:
+        raise GclrError(
+            f"{answers} has both label and labels. Keep one, named label, in which several are joined by {SEPARATOR}."
+        )
     labels = label_column(table, "answers", reading)
     if not (said := [as_written(label) for label in labels if label]):
         raise GclrError(f"No row of {answers} has a label; fill in that column first.")
@@ -79,8 +85,9 @@ def _read(run: EditedRun, answers: Any, reading: Reading) -> pd.DataFrame:
         sheet["draw"] = None
     if sheet["draw"].count() and (blank := len(labels) - len(said)):
         reading.warn(f"{blank:,} rows of the audit are blank. If they were the hard ones, the estimate is too high.")
+    present = cache(run.summary.present_name)
     parts = (label.split(SEPARATOR) if run.summary.is_multi_label else [label] for label in said)
-    return sheet.assign(said=[[" ".join(each.split()) for each in own if each.strip()] for own in parts])
+    return sheet.assign(said=[[present(" ".join(each.split())) for each in own if each.strip()] for own in parts])
 
 
 def _classes_to_add(run: EditedRun, sheet: pd.DataFrame, answers: Any, are_welcome: bool) -> list[Concept]:

@@ -50,7 +50,7 @@ def export(
         check_table_file(out, overwrite)
     stored, progress = StoredRun(run), progress or Progress()
     chosen = parse(ColumnSettings, columns_of(stored.summary, graph) | columns)
-    reading = Reading(chosen.encoding, progress.warn)
+    reading = Reading(chosen.encoding, progress.warn, keeps_cell_types=not str(out).lower().endswith(".csv"))
     with naming_system_errors(), progress.stage("write the table"):
         tables = _Export(stored, graph_tables(graph, None, chosen, cache_folder(None), reading).nodes, reading).tables()
         if out is None:

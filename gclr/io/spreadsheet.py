@@ -4,6 +4,7 @@ import datetime
 import io
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -17,6 +18,7 @@ SEPARATOR = "|"  # of several labels in a cell
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)?")
 _MOST_ROWS, _MOST_CHARACTERS, _EXACT_BELOW = 2**20 - 1, 2**15 - 1, 10**15  # Excel's
+_FIRST_YEAR = 1900  # likewise
 _WIDTHS = {"text": 90, "label": 28, "guess": 28, "runner_up": 28, "why": 26}
 
 
@@ -92,10 +94,12 @@ def _in_csv(value: Any) -> Any:
 
 
 def _in_workbook(value: Any) -> Any:
-    """A number that Excel would round is written as text."""
-    if (value := _plain(value)) is None or isinstance(value, datetime.date | datetime.time):
+    """A number that Excel would round, or a date that it cannot hold, is written as text."""
+    if (value := _plain(value)) is None or isinstance(value, datetime.time):
         return value
-    if isinstance(value, int | float) and abs(value) < _EXACT_BELOW:
+    if isinstance(value, datetime.date) and value.year >= _FIRST_YEAR:
+        return value
+    if isinstance(value, int | float | Decimal) and -_EXACT_BELOW < value < _EXACT_BELOW:
         return value
     if len(text := str(value)) > _MOST_CHARACTERS:
         raise GclrError(

@@ -40,6 +40,8 @@ def agreement(run: BaseRun[Any], fitted: Fitted, labels: Labels) -> Estimate | N
         and not getattr(run.settings, "fine_tunes", 0)
     ):
         differing = unseen_share(doubt.misses, np.full(len(doubt.misses), unasked_count / len(doubt.misses)))
+    elif fitted.model.weight < 0.5:  # the answers were not followed, so the confidences say nothing of them
+        differing = Estimate(float(doubt.misses.mean()))
     else:
         sets, confidence = fitted.model.beliefs(run.views.take(unasked), 8).decided(own.is_multi_label)
         # An ensemble may have decided otherwise. Then it is about as likely as any rival.

@@ -255,6 +255,8 @@ class LabelRun(BaseRun[LabelSettings]):
             example = self.table.names[self.consult(strange[:1])[0]]
             problem = f"{share} name no class of the codebook, such as {example!r}."
             problem += " For several labels in a cell, add --multi-label." * self._may_be_several(example)
+            if self.settings.target is not None:
+                raise GclrError(f"{problem} No label can equal those, so for a target, add the class or drop the rows.")
             if 2 * len(strange) > len(self.asked):
                 raise GclrError(problem)
             note(f"{problem} They were left out.")

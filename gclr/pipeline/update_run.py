@@ -1,5 +1,6 @@
 """One `update`: a `label` run on the new documents alone, which starts from the stored run's classes and evidence."""
 
+from collections.abc import Iterator
 from dataclasses import fields, replace
 from functools import cached_property, partial
 from typing import Any
@@ -19,6 +20,7 @@ from gclr.io.graph import Graph
 from gclr.io.shards import Shards
 from gclr.llm.templates import load_templates
 from gclr.methods.gclr import PROMPT_TEMPLATES
+from gclr.pipeline.base_run import Finished
 from gclr.pipeline.cluster_names import ClusterNames, namer_of
 from gclr.pipeline.label_run import LabelRun
 from gclr.pipeline.newcomers import Host
@@ -149,6 +151,14 @@ class UpdateRun(LabelRun):
         for concept, profile in zip(found.classes, profiles, strict=True):
             self.earlier.add_class(concept, new=True, keywords=list(profile.keywords))
         self.codebook = self.earlier.summary.codebook
+
+    def empty_new_classes(self, finished: Finished) -> Iterator[tuple[int, int]]:
+        """The answers may have kept a new topic in a known class. Yields the places of the two."""
+        for place in np.unique(self._cores.labels).tolist():
+            if not finished.summary.classes[place].size:
+                core = finished.labels.predictions.take(self._cores.nodes[self._cores.labels == place], "best")
+                if finished.summary.classes[heir := int(np.bincount(array(core, "best")).argmax())].size:
+                    yield place, heir
 
     def columns(self) -> Decision:
         own = super().columns()

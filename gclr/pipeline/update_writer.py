@@ -74,6 +74,8 @@ def write_update(run: UpdateRun, finished: Finished, folder: RunFolder) -> Summa
         (draft / SUMMARY).write_bytes(json_bytes(summary.as_dict()))
         updated = EditedRun(draft, place.parent)
         updated.people = run.earlier.people.assign(draw=None)  # an audit says nothing of documents that came later
+        for empty, heir in [(updated.classes[own], updated.classes[to]) for own, to in run.empty_new_classes(finished)]:
+            updated.absorb(empty, heir)
         folder.write(files | {TRANSCRIPT: run.transcript()} | files_of(updated), run.progress)
         remove_folder(place / "marks")
         folder.keep_node_files(
@@ -93,8 +95,10 @@ def _summary(run: UpdateRun, finished: Finished) -> Summary:
     fields |= new.model_dump(mode="json", include=_OF_THE_UPDATE | ({"trust", "views"} if new.llm.asked else set()))
     summary = Summary.model_validate(fields | {"is_model_current": True})
     edges = {name: count + old.graph.edges.get(name, 0) for name, count in new.graph.edges.items()}
+    # A link between two added documents is counted from both ends.
+    ends = np.append(np.where(arrivals.is_changed, 2, 1), np.full(len(run.earlier), 2))
     linked = sum(
-        run.graph.adjacency_of(shard).nnz + run.graph.adjacency_of(shard)[:, len(run.graph) :].nnz
+        int((run.graph.adjacency_of(shard).sign() @ ends)[~arrivals.is_changed[run.graph.sharding.nodes(shard)]].sum())
         for shard in run.graph.sharding
     )
     summary.graph = GraphSummary(nodes=arrivals.total, edges=edges | {"kept": old.graph.edges["kept"] + linked // 2})

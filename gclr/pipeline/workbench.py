@@ -1,6 +1,6 @@
 """What runs on one graph share: its stages, Ray, engines, caches, and each stage's result, computed once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
@@ -67,11 +67,12 @@ class Workbench:
         """From here on, a job that fails keeps its finished shards."""
         self._space.begin(self._reading_stages, self.stages)
 
-    def narrow(self, graph: Graph, nodes: np.ndarray, stages: Stages) -> None:
-        """To the `graph` of these nodes alone. Any table of answers must have been read."""
-        self.graph, self.stages = graph, stages
+    def narrow(self, graph: Graph, nodes: np.ndarray, stages: Stages, renamed: Callable[[str], str]) -> None:
+        """To the `graph` of these nodes alone, with its labels `renamed`. Any table of answers must have been read."""
+        self.graph, self.stages = replace(graph, label_names=list(map(renamed, graph.label_names))), stages
         for at, (source, table) in enumerate(self._tables.items()):
-            self._tables[source] = replace(table, labels=rows_of(stages, f"answers-{at}", table.labels, nodes))
+            labels = rows_of(stages, f"answers-{at}", table.labels, nodes)
+            self._tables[source] = replace(table, labels=labels, names=list(map(renamed, table.names)))
 
     @contextmanager
     def standing_by(self) -> Iterator[None]:

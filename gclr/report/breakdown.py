@@ -54,7 +54,9 @@ def columns_of(sample: Breakdown, class_count: int) -> Columns | None:
 def _readings(values: pd.Series) -> list[pd.Series]:
     """The ways to read nearly all of them as dates. One format must serve for all."""
     values = values.str.replace(_SHORT_YEAR, lambda found: f"{found[1]}{20 - (found[2] >= '69')}{found[2]}", regex=True)
-    known = values.dropna()
+    known = values[values.str.contains("[0-9]", na=False)]  # the others are words such as "n/a"
+    if 2 * len(known) < values.count():
+        return []
     for digits, unit in ((10, "s"), (13, "ms")):
         if known.str.fullmatch(rf"1[0-9]{{{digits - 1}}}(\.[0-9]*)?").all():
             return [pd.to_datetime(values.astype(float), unit=unit, utc=True)]

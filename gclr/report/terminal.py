@@ -88,6 +88,8 @@ def _say_findings(summary: Summary, own: Sequence[str]) -> None:
 
 
 def print_correction(summary: Summary) -> None:
+    if summary.target and not summary.target.proven:
+        say(agreement_lines(summary)[-1] if summary.agreement else "The target is not proven.")
     if summary.accuracy is None:
         print_sizes({each.name: each.size for each in summary.classes})
         return

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gclr.codebook import Codebook, Concept
+from gclr.codebook import Codebook, Concept, spoken
 from gclr.errors import GclrError
 from gclr.evidence.sets import mapped
 from gclr.io.arrays import lists_of, named
@@ -47,6 +47,8 @@ class EditedRun(StoredRun):
 
     def relabel(self, names: Mapping[str, str]) -> None:
         """All at once, so that two classes may swap their names."""
+        renamed = {former: names.get(name, name) for former, name in self.summary.renamed.items()}
+        self.summary.renamed = renamed | {spoken(was): name for was, name in names.items() if was != name}
 
         def edit(frame: pd.DataFrame) -> None:
             for column in {"label", "llm_label", "predicted_label"} & set(frame):
@@ -81,6 +83,12 @@ class EditedRun(StoredRun):
     def add_class(self, concept: Concept, **facts: Any) -> None:
         number = len(self.summary.places_by_number)
         self.classes.append(ClassSummary(**concept.model_dump(), size=0, number=number, **facts))
+
+    def absorb(self, empty: ClassSummary, heir: ClassSummary) -> None:
+        """Take out a class that no document has."""
+        self.relabel({empty.name: heir.name})
+        heir.absorbed = [*heir.absorbed, empty.number or 0]
+        self.classes.remove(empty)
 
     def take_over(self, edited: Codebook) -> None:
         """A class is known again by its name, or else by its place among names that kept theirs."""

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import pydantic
 
-from gclr.codebook import Codebook, Concept
+from gclr.codebook import Codebook, Concept, spoken
 
 _PACKAGES = ("gclr", "ray", "torch", "torch-geometric", "transformers", "sentence-transformers", "scikit-learn", "vllm")
 
@@ -165,6 +165,7 @@ class Summary(_Part):
     llm: LlmSummary
     llm_first_run: LlmSummary | None = None
     corrections: list[str] = []
+    renamed: dict[str, str] = {}  # each former name of a class, as spoken, and the one that it has now
     timings: dict[str, float]
     stages: dict[str, dict[str, Any]] = {}
     shards: ShardSummary | None = None  # of a run that is too large for single files
@@ -195,6 +196,11 @@ class Summary(_Part):
         """As the run left it; the user may have edited codebook.yaml since."""
         concepts = (Concept(**each.model_dump(include=set(Concept.model_fields))) for each in self.classes)
         return Codebook(classes=tuple(concepts))
+
+    def present_name(self, name: str) -> str:
+        """For a label that was written before its class was renamed or merged."""
+        is_present = not self.renamed or spoken(name) in map(spoken, self.names)
+        return name if is_present else self.renamed.get(spoken(name), name)
 
     @property
     def last_step(self) -> str:

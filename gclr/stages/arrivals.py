@@ -53,13 +53,16 @@ def rows_of(
     return shards
 
 
-def graph_of(stages: Stages, graph: Graph, arrivals: Arrivals, same: np.ndarray) -> Graph:
-    """`same` is the run's node for each of the graph's others. A link to one of those leads to that."""
+def graph_of(stages: Stages, graph: Graph, arrivals: Arrivals, same: np.ndarray, kept: sp.csr_array) -> Graph:
+    """`same` is the run's node for each of the graph's others. A link to one of those leads to that.
+
+    `kept` are links to the run's nodes that the arrivals have anyway.
+    """
     count = len(arrivals.read)
     targets = np.append(count + same, count + np.arange(graph.outsiders))
     targets[arrivals.read] = np.arange(count)
     nodes = rows_of(stages, "nodes", graph.nodes, arrivals.read, partial(_placed, arrivals))
-    links = rows_of(stages, "links", graph.links, arrivals.read, partial(_relinked, targets, count + graph.outsiders))
+    links = rows_of(stages, "links", graph.links, arrivals.read, partial(_relinked, targets, kept))
     return replace(graph, nodes=nodes, links=links)
 
 
@@ -77,8 +80,10 @@ def _placed(arrivals: Arrivals, rows: pa.Table, places: np.ndarray) -> pa.Table:
     return with_columns(rows, columns)
 
 
-def _relinked(targets: np.ndarray, width: int, rows: pa.Table, _places: np.ndarray) -> pa.Table:
-    return with_columns(rows, {"neighbours": renumbered(sparse(rows, "neighbours", len(targets)), targets, width)})
+def _relinked(targets: np.ndarray, kept: sp.csr_array, rows: pa.Table, places: np.ndarray) -> pa.Table:
+    links = renumbered(sparse(rows, "neighbours", len(targets)), targets, width := sum(kept.shape))
+    had = renumbered(kept[places], np.arange(kept.shape[0], width), width)
+    return with_columns(rows, {"neighbours": links.maximum(had)})
 
 
 def renumbered(links: sp.csr_array, targets: np.ndarray, width: int) -> sp.csr_array:

@@ -26,6 +26,7 @@ class Reading:
     class_names: Sequence[str] = ()  # of the codebook, if there is one
     used: set[str] = field(default_factory=set)  # the full names of the files that the command has a use for
     said: dict[str, str] = field(default_factory=dict)  # by kind
+    keeps_cell_types: bool = False  # a workbook's numbers and dates are otherwise read as text
 
     def assumed(self, message: str, kind: str | None = None) -> None:
         """Each kind of thing is said once."""

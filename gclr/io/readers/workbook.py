@@ -4,8 +4,8 @@ import datetime
 import itertools
 import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from gclr.errors import GclrError, first_line
 from gclr.io.readers.columns import Column
-from gclr.io.readers.grid import ROWS_TO_THE_HEADER, Row, as_batches, filled_cells, header_place, likeliest_header
+from gclr.io.readers.grid import ROWS_TO_THE_HEADER, Row, as_batches, header_place, likeliest_header
 from gclr.io.readers.reading import Reading
 from gclr.io.spreadsheet import CLASSES_SHEET
 
@@ -34,14 +34,37 @@ def workbook_batches(file: Path, columns: Sequence[Column], reading: Reading) ->
                 reading.assumed(f"Of {file.name}, the sheet {title!r} was read, and not {', '.join(others)}.")
             place = likeliest_header(tops[title]) if places[title] is None else places[title] or 0
             header, below = tops[title][place], itertools.islice(_rows(book[title]), place + 1, None)
-            yield from as_batches(header, ([*row, *[""] * len(header)][: len(header)] for row in below))
+            batches = as_batches(header, ([*row, *[""] * len(header)][: len(header)] for row in below))
+            if reading.keeps_cell_types:
+                texts = {at for each in columns if each.name.startswith("text") for at in each.places_in(header)}
+                yield _typed(pa.concat_tables(batches), list(_cells(book[title]))[place + 1 :], texts)
+            else:
+                yield from batches
     except (zipfile.BadZipFile, ParseError, LookupError, ValueError) as error:
         raise GclrError(f"Cannot read {file.name} as a workbook: {first_line(error)}") from error
 
 
 def _rows(sheet: Any) -> Iterator[Row]:
+    return (list(map(_as_text, row)) for row in _cells(sheet))
+
+
+def _cells(sheet: Any) -> Iterator[Sequence[Any]]:
+    """Of the rows that are not blank."""
     sheet.reset_dimensions()  # some writers state them wrongly, and the rows beyond would be lost
-    return filter(filled_cells, (list(map(_as_text, row)) for row in sheet.iter_rows(values_only=True)))
+    return (row for row in sheet.iter_rows(values_only=True) if any(_as_text(cell).strip() for cell in row))
+
+
+def _typed(table: pa.Table, rows: Sequence[Sequence[Any]], texts: Collection[int]) -> pa.Table:
+    """A column whose cells are all numbers, all dates or the like gets that type."""
+    for at in set(range(table.num_columns)) - set(texts):
+        cells = [row[at] if at < len(row) else None for row in rows]
+        kinds = {float if type(cell) is int else type(cell) for cell in cells if cell is not None}
+        if kinds == {datetime.datetime} and all(cell is None or cell.time() == datetime.time() for cell in cells):
+            cells = [cell and cell.date() for cell in cells]
+        if len(kinds) == 1 and kinds != {str}:
+            with suppress(pa.ArrowException, OverflowError):
+                table = table.set_column(at, table.column_names[at], pa.array(cells))
+    return table
 
 
 def _as_text(cell: Any) -> str:
