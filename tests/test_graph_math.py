@@ -88,6 +88,11 @@ def test_a_search_by_cells_finds_most_of_the_nearest():
     assert (found[:, None] == exact[..., None]).any(2).mean() > 0.98
 
 
+def test_a_search_in_cells_may_have_no_queries():
+    points = np.random.default_rng(0).standard_normal((300, 8), np.float32)
+    assert Search(points, find_cells(points)).nearest(points[:0], 5).shape == (0, 5)
+
+
 def test_the_most_similar_points_match_a_full_sort():
     queries, points = np.split(np.random.default_rng(0).standard_normal((900, 8), np.float32), [600])
     np.testing.assert_array_equal(Search(points).nearest(queries, 5), np.argsort(-queries @ points.T)[:, :5])

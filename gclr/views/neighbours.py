@@ -25,6 +25,8 @@ class Search:
 
     def nearest(self, queries: np.ndarray, count: int) -> np.ndarray:
         """[queries, count], the nearest first."""
+        if not len(queries):  # FAISS would divide by zero
+            return np.empty((0, count), np.int64)
         found = self._index.search(np.ascontiguousarray(queries, np.float32), count)[1]
         return np.where(found < 0, found[:, :1].clip(0), found)
 
