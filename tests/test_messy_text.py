@@ -8,7 +8,8 @@ from sklearn.metrics import adjusted_rand_score
 import gclr
 from benchmarks.generated import planted_graph
 from benchmarks.loading import load_graph
-from gclr.llm.encoder import EncoderSpec, embed
+from gclr.llm.encoder import embed
+from gclr.llm.encoder_spec import EncoderSpec
 from gclr.llm.prompt import Document
 from gclr.views.boilerplate import Boilerplate
 from gclr.views.keywords import distinctive_keywords

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import expit, logit, softmax
 
 from gclr.evidence.beliefs import Beliefs
@@ -94,7 +94,10 @@ def fit_classifier(
 
     # Flat scores without slips, and sharp ones with many, can both fit: each is tried as a start.
     bounds = [(-3, 3), (-6, 1), (-6, 2) if known_slips is None else (logit(known_slips),) * 2]
-    tries = (minimize(log_loss, usual + step, bounds=bounds, options={"ftol": 1e-5}) for step in ((0, 0, 0), (1, 0, 2)))
+    tries = (
+        scipy.optimize.minimize(log_loss, usual + step, bounds=bounds, options={"ftol": 1e-5})
+        for step in ((0, 0, 0), (1, 0, 2))
+    )
     best = min(tries, key=lambda each: each.fun).x
     exponent, softness = np.exp(best[:2]).tolist()
     prior_share = min(regression.kernel.prior_weight, 1) if from_prior else 1.0

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import beta
+import scipy
 
 
 @dataclass(frozen=True)
@@ -45,5 +45,5 @@ def unseen_share(
     # Chance acts on the sample, and on the unseen rows themselves.
     variance = np.bincount(groups, (weights**2 + weights)[is_used]) @ (rates * (1 - rates)) / total**2
     size = (smoothed := masses @ rates / total) * (1 - smoothed) / variance
-    low, high = beta.ppf([tail, 1 - tail], size * share + 0.5, size * (1 - share) + 0.5).tolist()
+    low, high = scipy.stats.beta.ppf([tail, 1 - tail], size * share + 0.5, size * (1 - share) + 0.5).tolist()
     return Estimate(share, min(low, share), max(high, share), len(outcomes))

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+import scipy
 from scipy.linalg import cho_factor, lapack
-from scipy.optimize import minimize
 
 from gclr.settings.method import METHOD
 from gclr.views.linalg import tensor
@@ -81,7 +81,7 @@ def fit_kernel(rows: Rows, targets: np.ndarray, prior: np.ndarray, is_answer: np
         return (outputs * value + precision @ stray**2) / 2, outputs * gradient / 2 + precision * stray
 
     bounds = [*[(-9.0, 3.0)] * (len(usual) - 1), (0.0, 1.5)]
-    best = minimize(loss, usual, jac=True, bounds=bounds, options={"maxiter": 30, "ftol": 1e-4}).x
+    best = scipy.optimize.minimize(loss, usual, jac=True, bounds=bounds, options={"maxiter": 30, "ftol": 1e-4}).x
     *weights, constant, given_noise, answer_noise = np.exp(best[:-1]).tolist()
     kept = {name: each for name, each in zip(rows, weights, strict=True) if each > _NEGLIGIBLE_SHARE * sum(weights)}
     return Kernel(kept, constant, [METHOD.least_noise + each for each in (given_noise, answer_noise)], float(best[-1]))

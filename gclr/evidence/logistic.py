@@ -1,7 +1,7 @@
 """Platt scaling, with a prior that decides where there are few rows."""
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import expit
 
 
@@ -16,5 +16,7 @@ def logistic_fit(
         value = (np.logaddexp(0, logits) - outcomes * logits).sum() + stray @ stray / 2
         return value, np.array([misses @ inputs, misses.sum()]) + stray / spreads
 
-    slope, intercept = minimize(loss, np.array(usual), jac=True, bounds=[(0, None), (None, None)]).x.tolist()
+    slope, intercept = scipy.optimize.minimize(
+        loss, np.array(usual), jac=True, bounds=[(0, None), (None, None)]
+    ).x.tolist()
     return slope, intercept

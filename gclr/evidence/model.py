@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.stats import chisquare
+import scipy
 
 from gclr.evidence.agreement import corroboration
 from gclr.evidence.beliefs import Beliefs
@@ -231,6 +231,6 @@ def _corroboration(views: ViewSource, model: Model) -> float:
 def _frequencies(labels: np.ndarray, class_count: int) -> np.ndarray | None:
     """Only if they are uneven beyond doubt, and the source does not just repeat itself."""
     counts = np.bincount(labels, minlength=class_count)
-    if chisquare(counts).pvalue > 1e-4 or (class_count > 2 and counts.max() == len(labels)):
+    if scipy.stats.chisquare(counts).pvalue > 1e-4 or (class_count > 2 and counts.max() == len(labels)):
         return None
     return (counts / len(labels)).astype(np.float32)

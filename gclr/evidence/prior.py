@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 from scipy.special import softmax
 
 from gclr.evidence.agreement import corroboration
@@ -56,7 +56,7 @@ class WordingPrior:
         # Where the graph's own clusters mostly are the classes, they draw the borders better than names do.
         centres, by_wording = find_centres(views, class_count, seed), prior.probabilities(fitted)
         clusters = ClusterPrior(centres).probabilities(fitted).argmax(1)
-        _, matched = linear_sum_assignment(by_wording.T @ np.eye(class_count)[clusters], maximize=True)
+        _, matched = scipy.optimize.linear_sum_assignment(by_wording.T @ np.eye(class_count)[clusters], maximize=True)
         agreed = corroboration(matched[by_wording.argmax(1)], clusters)
         return replace(prior, clusters=ClusterPrior(centres[matched]), corroboration=agreed)
 

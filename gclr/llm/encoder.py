@@ -1,100 +1,31 @@
 """Sentence embeddings, and their cache: each distinct text is encoded once, ever."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gclr.errors import GclrError, first_line
 from gclr.io.caches import Cache, content_key
 from gclr.io.progress import Progress
-from gclr.llm.hub import resolve_model
+from gclr.llm.encoder_spec import EncoderSpec
 from gclr.settings.method import METHOD
 from gclr.views.excerpts import parts_of
-from gclr.views.hardware import best_device, fast_dtype
 from gclr.views.linalg import unit_rows
 
-ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_CHARACTERS = 8000  # far beyond what encoders read; spares tokenising whole books
-# These families were trained with a word for the task before each text, and their files do not say so.
-_PREFIXES = {r"\be5-(small|base|large)(?!.*instruct)": "query: ", "nomic-embed-text|modernbert-embed": "clustering: "}
 _BYTES_PER_SHARE, _BYTES_PER_VECTOR = 2**28, 2000
 _CHARACTERS_PER_BLOCK, _TEXTS_PER_BLOCK = 2**17, (256, 2048)
-_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 768, 16_384  # on a CPU, a larger batch outgrows its caches and is slower
-
-
-@dataclass(frozen=True)
-class EncoderSpec:
-    name: str
-    revision: str
-    dtype: str
-    prefix: str = ""  # before every text
-    piece_bytes: int = 0  # a longer text is the mean of some pieces; with 0, as up to format 3, only its opening
-
-
-def resolve_encoder(name: str, on_gpu: bool) -> EncoderSpec:
-    if "/" not in name and not Path(name).is_dir():
-        name = f"sentence-transformers/{name}"  # as that library reads a bare name
-    import torch
-
-    # A driver without a GPU cannot ask its workers' GPUs what they support. One that lacks bfloat16 uses float32.
-    dtype = "bfloat16" if _has_bfloat16() or (on_gpu and not torch.cuda.is_available()) else "float32"
-    prefix = next((prefix for family, prefix in _PREFIXES.items() if re.search(family, Path(name).name.lower())), "")
-    piece_bytes = METHOD.piece_bytes // (2 if name == MULTILINGUAL_ENCODER else 1)  # it reads half as many tokens
-    return EncoderSpec(*resolve_model(name, "encoder"), dtype, prefix, piece_bytes)
-
-
-def _has_bfloat16() -> bool:
-    """float16 is never used: some encoders overflow in it."""
-    import torch
-
-    return fast_dtype(best_device()) == torch.bfloat16
-
 
 # Takes texts; yields batches of (their positions, their vectors) in any order.
 EncodeStream = Callable[[EncoderSpec, Sequence[str]], Iterable[tuple[np.ndarray, np.ndarray]]]
-
-
-class SentenceEncoder:
-    def __init__(self, spec: EncoderSpec) -> None:
-        import torch
-        from sentence_transformers import SentenceTransformer
-        from transformers import logging
-
-        logging.disable_progress_bar()
-        self._model = SentenceTransformer(
-            spec.name,
-            revision=None if Path(spec.name).is_dir() else spec.revision,
-            device=str(best_device()),
-            model_kwargs={"dtype": getattr(torch, spec.dtype) if _has_bfloat16() else torch.float32},
-        )
-
-    def encode(self, texts: Sequence[str]) -> np.ndarray:
-        """The library would batch by characters, which leaves a third of a batch of titles as padding."""
-        import torch
-
-        model = self._model
-        lengths = np.minimum(
-            [len(model.tokenizer.encode(text, verbose=False)) for text in texts], model.max_seq_length or np.inf
-        )
-        batches = _batches(lengths, _CPU_BATCH_TOKENS if model.device.type == "cpu" else _GPU_BATCH_TOKENS)
-        vectors = [
-            model.encode(
-                [texts[at] for at in batch], batch_size=len(batch), convert_to_tensor=True, show_progress_bar=False
-            )
-            for batch in batches
-        ]
-        return torch.cat(vectors).float().cpu().numpy()[np.argsort(np.concatenate(batches))]
 
 
 class LocalEncoder:
     """An `EncodeStream` in this process, which loads its model when a text first needs it."""
 
     def __init__(self) -> None:
-        self._loaded: dict[EncoderSpec, SentenceEncoder] = {}
+        self._loaded: dict[EncoderSpec, Any] = {}
 
     def __call__(self, spec: EncoderSpec, texts: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for block in text_blocks(texts):
@@ -102,25 +33,26 @@ class LocalEncoder:
 
     def encode(self, spec: EncoderSpec, texts: Sequence[str]) -> np.ndarray:
         try:
-            self._loaded[spec] = self._loaded.get(spec) or SentenceEncoder(spec)
+            self._loaded[spec] = self._loaded.get(spec) or _load(spec)
             return self._loaded[spec].encode(texts)
         except Exception as error:  # a model's own code can raise anything
             raise GclrError(f"The encoder {spec.name} failed: {first_line(error)}") from error
+
+
+def _load(spec: EncoderSpec) -> Any:
+    if spec.dtype == "int8":
+        from gclr.llm.int8_encoder import Int8Encoder
+
+        return Int8Encoder(spec)
+    from gclr.llm.torch_encoder import TorchEncoder
+
+    return TorchEncoder(spec)
 
 
 def text_blocks(texts: Sequence[str]) -> list[range]:
     """Short texts come in larger blocks, in which more of them have the same length and need no padding."""
     size = int(np.clip(_CHARACTERS_PER_BLOCK * len(texts) / max(sum(map(len, texts)), 1), *_TEXTS_PER_BLOCK))
     return [range(len(texts))[first : first + size] for first in range(0, len(texts), size)]
-
-
-def _batches(lengths: np.ndarray, most_tokens: int) -> list[np.ndarray]:
-    """Positions of like length, longest first."""
-    waiting, batches = np.argsort(-lengths, kind="stable"), []
-    while len(waiting):
-        batch, waiting = np.split(waiting, [max(1, int(most_tokens // max(lengths[waiting[0]], 1)))])
-        batches.append(batch)
-    return batches
 
 
 def embed(
@@ -132,6 +64,13 @@ def embed(
         openings = [piece for pieces in share for piece in pieces]
         keys = {text: content_key(spec.name, spec.revision, spec.dtype, text) for text in openings}
         vectors = cache.get(keys.values())
+        for finer in ("float32", "bfloat16") if spec.dtype == "int8" else ():  # as a GPU or an earlier gclr cached them
+            own = {
+                content_key(spec.name, spec.revision, finer, text): key
+                for text, key in keys.items()
+                if key not in vectors
+            }
+            vectors |= {own[key]: vector for key, vector in cache.get(own).items()}
         # A fixed order makes the batches, and so the rounding, the same in every run; by length, it also saves padding.
         missing = sorted((text for text, key in keys.items() if key not in vectors), key=lambda text: (len(text), text))
         for positions, batch in stream(spec, missing) if missing else ():

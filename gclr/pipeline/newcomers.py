@@ -11,6 +11,7 @@ from gclr.io.exchange import Exchange
 from gclr.io.graph import Graph
 from gclr.io.readers.sources import has_no_columns
 from gclr.io.shards import Shards
+from gclr.llm.encoder_spec import resolve_encoder
 from gclr.pipeline.refit import refit
 from gclr.pipeline.run_in_shards import RunInShards
 from gclr.pipeline.workbench import Workbench
@@ -101,8 +102,10 @@ class Host:
         settings = RunSettings(
             encoder=encoder["name"], device=summary.settings["device"] if bench.ray_cluster.attached else "auto"
         )
-        spec = bench.viewing.encoder_spec(settings)
-        assert spec is not None
+        # New vectors must be comparable with the run's.
+        spec = resolve_encoder(
+            encoder["name"], bench.ray_cluster.uses_gpus(settings.device), encoder.get("dtype") == "int8"
+        )
         spec = replace(spec, revision=encoder["revision"], prefix=encoder.get("prefix", ""))
         spec = replace(spec, piece_bytes=encoder.get("piece_bytes", 0))
         return bench.viewing.encode(self.stages_of(bench), graph, spec, settings, space.minority, known=known)

@@ -12,7 +12,8 @@ from gclr.errors import GclrError
 from gclr.io.caches import VectorStore, content_key
 from gclr.io.graph import Graph
 from gclr.io.shards import Shards
-from gclr.llm.encoder import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, EncoderSpec, LocalEncoder, embed, resolve_encoder
+from gclr.llm.encoder import LocalEncoder, embed
+from gclr.llm.encoder_spec import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, EncoderSpec, resolve_encoder
 from gclr.pipeline.engines import Engines
 from gclr.runtime.ray_cluster import RayCluster
 from gclr.settings import RunSettings

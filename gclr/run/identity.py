@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gclr.io.caches import content_key
-from gclr.llm.encoder import EncoderSpec
+from gclr.llm.encoder_spec import EncoderSpec
 from gclr.llm.spec import ModelSpec
 from gclr.llm.templates import file_contents, template_files
 from gclr.settings import HARDWARE_SETTINGS, SCALING_SETTINGS, LabelSettings, RunSettings

@@ -12,7 +12,7 @@ from gclr.errors import GclrError, first_line
 from gclr.io.progress import Progress
 from gclr.runtime.embedded import embedded_ray
 from gclr.settings.locations import Location
-from gclr.views.hardware import device_environment
+from gclr.views.hardware import device_environment, has_cuda
 
 WORKER_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -60,13 +60,11 @@ class RayCluster:
         """For the `device` setting. A cluster whose GPU workers have scaled to zero shows none: that needs `gpu`."""
         if device == "cpu":
             return False
-        import torch
-
         if device != "auto":
-            if not self.attached and not torch.cuda.is_available():
+            if not self.attached and not has_cuda():
                 raise GclrError("The setting device is 'gpu', but this machine has no CUDA device.")
             return True
-        return self.total("GPU") > 0 if self.attached else torch.cuda.is_available()
+        return self.total("GPU") > 0 if self.attached else has_cuda()
 
     def wait_for_one(self, on_gpu: bool, what: str, progress: Progress) -> None:
         """Until a node has a GPU, or a CPU: a cluster's head may have neither."""

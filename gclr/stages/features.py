@@ -12,7 +12,8 @@ from gclr.io.caches import Cache
 from gclr.io.graph import Graph
 from gclr.io.progress import Progress
 from gclr.io.shards import Shards, node_blocks
-from gclr.llm.encoder import EncoderSpec, EncodeStream, LocalEncoder, embed, text_blocks
+from gclr.llm.encoder import EncodeStream, LocalEncoder, embed, text_blocks
+from gclr.llm.encoder_spec import EncoderSpec
 from gclr.stages.executor import Executor, Needs
 from gclr.stages.runner import Stages
 from gclr.views.bridge import Minority

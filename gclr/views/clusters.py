@@ -1,7 +1,6 @@
 """The graph's own clusters: k-means centres in the coarse view. Any row belongs to its nearest."""
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin
 
 from gclr.settings.method import Diffusion
 from gclr.views.diffusion import diffuse
@@ -44,6 +43,8 @@ def best_kmeans(views: GraphViews, points: np.ndarray, count: int, seed: int, re
 
 
 def nearest_centres(views: Views, centres: np.ndarray) -> np.ndarray:
+    from sklearn.metrics import pairwise_distances_argmin
+
     return pairwise_distances_argmin(views.coarse(centres.shape[1]), centres)
 
 

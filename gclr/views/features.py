@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.extmath import randomized_svd
 
 from gclr.io.shards import node_blocks
 from gclr.settings.method import METHOD
@@ -46,6 +45,8 @@ class Featuriser:
 
         All of it makes the vocabulary, but only the `counted` rows make the directions.
         """
+        from sklearn.utils.extmath import randomized_svd
+
         words, tfidf, topics = None, None, np.zeros((0, 1), np.float32)
         if texts is not None:
             # Beside an embedding, which knows the subject, the small words add the kind of text.

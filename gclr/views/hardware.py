@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -16,7 +17,17 @@ if TYPE_CHECKING:  # torch is imported where it is used: that takes longer than 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 _CPU_ONLY = "GCLR_CPU_ONLY"
+_GPU_DEVICES = ("/dev/nvidiactl", "/dev/nvidia0", "/dev/nvmap", "/dev/kfd", "/dev/dxg")  # also Jetson, ROCm and WSL
 _is_cpu_only = ContextVar("is_cpu_only", default=_CPU_ONLY in os.environ)
+
+
+def has_cuda() -> bool:
+    """Without importing torch, where the machine shows no GPU's device."""
+    if sys.platform == "linux" and "torch" not in sys.modules and not any(Path(each).exists() for each in _GPU_DEVICES):
+        return False
+    import torch
+
+    return torch.cuda.is_available()
 
 
 def best_device() -> "torch.device":
@@ -25,11 +36,15 @@ def best_device() -> "torch.device":
     return torch.device("mps") if not _is_cpu_only.get() and torch.backends.mps.is_available() else sparse_device()
 
 
+def uses_cuda() -> bool:
+    return not _is_cpu_only.get() and has_cuda()
+
+
 def sparse_device() -> "torch.device":
     """The device for graph arithmetic: MPS has no sparse CSR kernels."""
     import torch
 
-    return torch.device("cuda" if not _is_cpu_only.get() and torch.cuda.is_available() else "cpu")
+    return torch.device("cuda" if uses_cuda() else "cpu")
 
 
 @contextmanager
@@ -105,3 +120,9 @@ def fast_dtype(device: "torch.device") -> "torch.dtype":
     capabilities = torch.cpu.get_capabilities()
     native = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
     return torch.bfloat16 if native else torch.float32
+
+
+def has_bfloat16() -> bool:
+    import torch
+
+    return fast_dtype(best_device()) == torch.bfloat16

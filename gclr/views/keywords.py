@@ -7,11 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import regex
 from icu4py.breakers import WordBreaker
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
-from sklearn.preprocessing import normalize
 
 from gclr.views.excerpts import abridged
-from gclr.views.words import UNSPACED
+from gclr.views.words import UNSPACED, english_stop_words
 
 _CANDIDATES = 200
 KEYWORD_CHARACTERS = 1000
@@ -20,11 +18,13 @@ _SAME_DOCUMENTS = 0.7
 _FEWEST_TO_SHARE = 8
 _LETTERS, _HIRAGANA = regex.compile(r"[\p{L}\p{M}\u200c\u200d]+"), re.compile("[\u3040-\u309f]+")
 _NOUNS = {"amount", "bill", "call", "fire", "interest", "mill", "name", "system", "top"}  # that scikit-learn drops
-_STOP_WORDS = ENGLISH_STOP_WORDS - _NOUNS
-_EMPTY_WORDS = _STOP_WORDS | {"use", "used", "uses", "using", "given", "does", "did", "don", "didn", "doesn", "isn"}
+_FILLERS = {"use", "used", "uses", "using", "given", "does", "did", "don", "didn", "doesn", "isn"}
 
 
 def distinctive_keywords(texts_by_cluster: Sequence[Sequence[str]], count: int = 8) -> list[tuple[str, ...]]:
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.preprocessing import normalize
+
     counter = CountVectorizer(analyzer=_terms, binary=True, dtype=np.float32)
     try:
         used = counter.fit_transform(keyword_source(text) for texts in texts_by_cluster for text in texts)
@@ -59,7 +59,7 @@ def content_words(text: str) -> list[str]:
 
 def stems(text: str) -> set[str]:
     words = (token for token in _tokens(text.casefold().replace("_", " ")) if token[0].isalnum())
-    return {word.removesuffix("s")[:6] for word in words if word not in _STOP_WORDS}
+    return {word.removesuffix("s")[:6] for word in words if not _is_stop_word(word)}
 
 
 def _terms(text: str) -> Iterator[str]:
@@ -80,10 +80,14 @@ def _tokens(text: str) -> list[str]:
 
 def _carries_meaning(token: str) -> bool:
     if token.isascii():
-        return len(token) > 2 and token.isalpha() and token not in _EMPTY_WORDS
+        return len(token) > 2 and token.isalpha() and token not in _FILLERS and not _is_stop_word(token)
     if UNSPACED.match(token):  # a short run of hiragana is a particle or an ending
         return bool(_LETTERS.fullmatch(token)) and not (len(token) < 4 and _HIRAGANA.fullmatch(token))
     return len(token.encode()) > 4 and bool(_LETTERS.fullmatch(token))
+
+
+def _is_stop_word(word: str) -> bool:
+    return word in english_stop_words() and word not in _NOUNS
 
 
 def _varied(terms: list[str], documents: np.ndarray, count: int) -> tuple[str, ...]:

@@ -4,10 +4,8 @@ import warnings
 from collections.abc import Iterable
 
 import numpy as np
-from sklearn.cluster import KMeans, kmeans_plusplus
-from sklearn.exceptions import ConvergenceWarning
 
-from gclr.views.hardware import on_cpu_if_out_of_memory, sparse_device
+from gclr.views.hardware import on_cpu_if_out_of_memory, uses_cuda
 from gclr.views.linalg import tensor
 
 _FIT_POINTS_PER_CENTRE = 500
@@ -18,13 +16,16 @@ _WORTH_A_GPU = 2000  # points
 @on_cpu_if_out_of_memory
 def kmeans(points: np.ndarray, count: int, seed: int, max_steps: int = 100) -> tuple[np.ndarray, np.ndarray]:
     """The centres, fitted on a sample where the points are many, and each point's nearest one."""
+    from sklearn.cluster import KMeans, kmeans_plusplus
+    from sklearn.exceptions import ConvergenceWarning
+
     sample_size = max(_MIN_FIT_POINTS, _FIT_POINTS_PER_CENTRE * count)
     sample = points
     if len(points) > sample_size:
         sample = points[np.random.default_rng(seed).choice(len(points), sample_size, replace=False)]
     # The seeding computes in float64, and would convert the points again for every centre.
     first = sample[kmeans_plusplus(sample.astype(np.float64), count, random_state=seed)[1]]
-    if len(points) >= _WORTH_A_GPU and sparse_device().type == "cuda":
+    if len(points) >= _WORTH_A_GPU and uses_cuda():
         from gclr.views.kmeans_on_gpu import lloyd, nearest_centres
 
         centres = lloyd(tensor(sample), tensor(first), max_steps)

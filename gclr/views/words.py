@@ -4,12 +4,12 @@ import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 import regex
 import scipy.sparse as sp
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
 
 from gclr.views.excerpts import abridged
 
@@ -17,7 +17,6 @@ UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u34
 _MAX_CHARACTERS = 20_000
 _MAX_VOCABULARY = 50_000
 _LETTERS, _LETTERS_AND_SIGNS = re.compile(r"\w\w+"), regex.compile(r"\w\w+")  # `re` breaks a word at a vowel sign
-_vectorizer = partial(TfidfVectorizer, sublinear_tf=True, dtype=np.float32, token_pattern=None)
 
 
 @dataclass(frozen=True)
@@ -48,13 +47,26 @@ class Words:
 
     @cached_property
     def is_content(self) -> np.ndarray:
-        return np.array([word not in ENGLISH_STOP_WORDS for word in self.vocabulary], bool)
+        return np.array([word not in english_stop_words() for word in self.vocabulary], bool)
 
     @cached_property
-    def _weights(self) -> TfidfVectorizer:
+    def _weights(self) -> Any:
         weights = _vectorizer(tokenizer=_tokens if self.has_signs else _LETTERS.findall, vocabulary=self.vocabulary)
         weights.idf_ = self.idf
         return weights
+
+
+@cache
+def english_stop_words() -> frozenset[str]:
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    return ENGLISH_STOP_WORDS
+
+
+def _vectorizer(**options: Any) -> Any:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    return TfidfVectorizer(sublinear_tf=True, dtype=np.float32, token_pattern=None, **options)
 
 
 def _tokens(text: str) -> list[str]:

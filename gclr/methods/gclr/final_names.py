@@ -1,7 +1,7 @@
 """Names for the clusters as they stand after feedback."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from gclr.codebook import Codebook, Concept
 from gclr.methods.gclr.refinement import Refinement
@@ -30,6 +30,6 @@ def named_by_table(refinement: Refinement, overlap: np.ndarray) -> dict[int, Con
         return {}
     return {
         int(cluster): Concept(name=names[label])
-        for cluster, label in zip(*linear_sum_assignment(overlap, maximize=True), strict=True)
+        for cluster, label in zip(*scipy.optimize.linear_sum_assignment(overlap, maximize=True), strict=True)
         if overlap[cluster, label] == overlap[cluster].max() > 0
     }

@@ -12,7 +12,7 @@ from gclr.errors import GclrError
 from gclr.evidence.beliefs import Beliefs
 from gclr.methods.gclr.ensemble import Member
 from gclr.methods.gclr.start import KEPT_CLUSTERS, Objective, Weights
-from gclr.views.hardware import on_cpu_if_out_of_memory, sparse_device
+from gclr.views.hardware import on_cpu_if_out_of_memory, sparse_device, uses_cuda
 from gclr.views.views import GraphViews
 
 _FEWEST_TUNING_STEPS, _MOST_TUNING_STEPS = 10, 50
@@ -81,6 +81,6 @@ def _weights(network: ClusterNetwork) -> Weights:
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
     """Leaves the caller's random state as it was."""
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if sparse_device().type == "cuda" else []):
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if uses_cuda() else []):
         torch.manual_seed(seed)
         yield

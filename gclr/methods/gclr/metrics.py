@@ -1,8 +1,8 @@
 """The six scores of the GCLR paper (appendix G), as fractions. They need only counts, which shards can add up."""
 
 import numpy as np
+import scipy
 import scipy.sparse as sp
-from scipy.optimize import linear_sum_assignment
 from scipy.special import entr
 
 from gclr.views.partitions import conductance, modularity
@@ -31,7 +31,7 @@ def contingency(first: np.ndarray, second: np.ndarray, counts: np.ndarray | None
 def label_scores(counts: np.ndarray) -> dict[str, float]:
     """Accuracy and macro-F1 match clusters to classes one to one; a class without a cluster has F1 0."""
     counts = counts[counts.any(1)][:, counts.any(0)].astype(np.float64)
-    classes, matched = linear_sum_assignment(counts, maximize=True)
+    classes, matched = scipy.optimize.linear_sum_assignment(counts, maximize=True)
     hits = counts[classes, matched]
     f1 = 2 * hits / (counts.sum(1)[classes] + counts.sum(0)[matched])
     return {
@@ -51,7 +51,7 @@ def normalised_information(counts: np.ndarray) -> float:
 def matching(counts: np.ndarray) -> np.ndarray:
     """For [classes, groups]: the class that each group stands for, or -1. A further -1 comes last, for no group."""
     meant = np.full(counts.shape[1] + 1, -1)
-    classes, groups = linear_sum_assignment(counts, maximize=True)
+    classes, groups = scipy.optimize.linear_sum_assignment(counts, maximize=True)
     meant[groups] = np.where(counts.sum(0)[groups] > 0, classes, -1)
     return meant
 

@@ -1,7 +1,7 @@
 """A table's labels as clusters."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from gclr.evidence.beliefs import Beliefs
 from gclr.views.linalg import row_blocks
@@ -19,7 +19,7 @@ def clusters_meant(labels: np.ndarray, start: Beliefs) -> np.ndarray:
     overlap = np.zeros((labels.max() + 1, start.class_count))
     np.add.at(overlap, (labels, start.best), 1)
     meant = np.zeros_like(overlap, dtype=bool)
-    meant[linear_sum_assignment(overlap, maximize=True)] = True
+    meant[scipy.optimize.linear_sum_assignment(overlap, maximize=True)] = True
     are_all_met = len(overlap) > 1 and np.bincount(labels).min() > _FEW_ANSWERS
     spare_labels = np.flatnonzero(~meant.any(1))
     spare_clusters = np.flatnonzero(~meant.any(0) & overlap.any(0) & are_all_met)
