@@ -89,7 +89,7 @@ def test_a_search_by_cells_finds_most_of_the_nearest():
 
 
 def test_a_search_in_cells_may_have_no_queries():
-    points = np.random.default_rng(0).standard_normal((300, 8), np.float32)
+    points = np.random.default_rng(0).standard_normal((6000, 8), np.float32)
     assert Search(points, find_cells(points)).nearest(points[:0], 5).shape == (0, 5)
 
 

@@ -33,7 +33,8 @@ class Method:
     over_near_links: Diffusion = Diffusion(0.3, 4)
     over_far_links: Diffusion = Diffusion(0.06, 30)
     diffusion_error: float = 0.01  # at most, in the gain of any eigenvector, from leaving terms out
-    search_cells: int = 256  # into which the anchors of a larger graph are put
+    most_searched_exactly: int = 5000
+    search_cells: int = 256  # into which more points are put
     searched_cells: int = 16
     tether: float = 0.03  # beside a link's 1, the weight of a similar text: it keeps unlinked nodes attached
     least_link_correlation: float = 0.05

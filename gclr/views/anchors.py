@@ -34,7 +34,7 @@ class Anchors:
     features: np.ndarray
     embeddings: np.ndarray | None  # they keep what the joined features drop of a text on a new subject
     diffused: np.ndarray  # their features, spread over the graph of similar anchors
-    cells: np.ndarray | None = None  # for the search, if the anchors are a sample
+    cells: np.ndarray | None = None  # for the search, if the anchors are many
     mean: np.ndarray | None = None  # that was taken off the embeddings: it is what the run's texts have in common
 
     @classmethod
@@ -44,8 +44,7 @@ class Anchors:
         count = neighbour_count(len(points), METHOD.similar_texts)
         diffused = unit_rows(diffuse(points, nearest_neighbours(points, count), METHOD.over_similar_texts))
         embeddings = own.of_rows(slice(MOST_ANCHORS)).kinds.get("embedding")
-        cells = find_cells(points) if len(nodes) > MOST_ANCHORS else None
-        return cls(nodes[:MOST_ANCHORS], points, embeddings, diffused - diffused.mean(0), cells, mean)
+        return cls(nodes[:MOST_ANCHORS], points, embeddings, diffused - diffused.mean(0), find_cells(points), mean)
 
     def look_up(self, features: Features) -> Surroundings:
         points, has_text = features.joined, features.joined.any(1)

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from gclr.views.hardware import on_cpu_if_out_of_memory, uses_cuda
-from gclr.views.linalg import tensor
+from gclr.views.linalg import row_sample, tensor
 
 _FIT_POINTS_PER_CENTRE = 500
 _MIN_FIT_POINTS = 10_000
+_MIN_SEEDING_POINTS, _SEEDING_POINTS_PER_CENTRE = 5000, 20
 _WORTH_A_GPU = 2000  # points
 
 
@@ -24,7 +25,8 @@ def kmeans(points: np.ndarray, count: int, seed: int, max_steps: int = 100) -> t
     if len(points) > sample_size:
         sample = points[np.random.default_rng(seed).choice(len(points), sample_size, replace=False)]
     # The seeding computes in float64, and would convert the points again for every centre.
-    first = sample[kmeans_plusplus(sample.astype(np.float64), count, random_state=seed)[1]]
+    seeds = sample[row_sample(len(sample), max(_MIN_SEEDING_POINTS, _SEEDING_POINTS_PER_CENTRE * count), seed)]
+    first = seeds[kmeans_plusplus(seeds.astype(np.float64), count, random_state=seed)[1]]
     if len(points) >= _WORTH_A_GPU and uses_cuda():
         from gclr.views.kmeans_on_gpu import lloyd, nearest_centres
 

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from gclr.settings.method import METHOD
 from gclr.views.linalg import unit_rows
 
+faiss.cvar.distance_compute_blas_threshold = 20  # or a block of queries is compared one by one, three times as slowly
 if sys.platform == "darwin":  # there FAISS and torch each bring an OpenMP, and crash if both start threads
     faiss.omp_set_num_threads(1)
 
@@ -42,10 +43,11 @@ class Search:
         return index
 
 
-def find_cells(points: np.ndarray) -> np.ndarray:
-    """Their centres, for a `Search` by very many queries."""
-    count = min(METHOD.search_cells, len(points))
-    kmeans = faiss.Kmeans(points.shape[1], count, niter=10, spherical=True, min_points_per_centroid=1)
+def find_cells(points: np.ndarray) -> np.ndarray | None:
+    """Their centres, for a `Search` by many queries. None if the points are few enough to compare with all."""
+    if len(points) <= METHOD.most_searched_exactly:
+        return None
+    kmeans = faiss.Kmeans(points.shape[1], METHOD.search_cells, niter=10, spherical=True, min_points_per_centroid=1)
     kmeans.train(points)
     return np.asarray(kmeans.centroids)
 
@@ -53,7 +55,9 @@ def find_cells(points: np.ndarray) -> np.ndarray:
 def nearest_neighbours(features: np.ndarray, count: int) -> sp.csr_array:
     """Link each node to its `count` most similar ones."""
     points = unit_rows(features)
-    nearest = Search(points).nearest(points, min(count + 1, len(points)))  # each node also finds itself
+    nearest = Search(points, find_cells(points)).nearest(
+        points, min(count + 1, len(points))
+    )  # each node also finds itself
     return undirected(np.arange(len(points)).repeat(nearest.shape[1]), nearest.ravel(), len(points))
 
 
