@@ -5,9 +5,10 @@ The model is Gaussian-process regression on one-hot labels (Rasmussen and Willia
     label − 1/K  =  m·(prior − 1/K)  +  f(node)  +  noise of its source,      cov f = c + Σᵥ wᵥ·exp(γ(cosᵥ − 1))
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import scipy
@@ -16,10 +17,8 @@ from scipy.linalg import cho_factor, lapack
 from gclr.settings.method import METHOD
 from gclr.views.linalg import tensor
 
-if TYPE_CHECKING:
-    import torch
-
 Rows = dict[str, np.ndarray]  # by view: [rows, columns], at unit length
+Place = Callable[[np.ndarray], Any]  # where it is computed
 
 _NEGLIGIBLE_SHARE = 0.01
 _INDEPENDENT_CLASSES = 4  # a label's K columns are mostly zeros, and tell no more than about that many would
@@ -40,19 +39,17 @@ class Kernel:
     def variance(self) -> float:
         return self.constant + sum(self.view_weights.values())
 
-    def between(self, first: Rows, second: Rows) -> "torch.Tensor":
-        total = tensor(np.full([len(next(iter(rows.values()))) for rows in (first, second)], self.constant, np.float32))
-        for weight, likeness in zip(
-            self.view_weights.values(), _by_view(self.view_weights, first, second), strict=True
-        ):
-            total.add_(likeness, alpha=weight)
+    def between(self, first: Rows, second: Rows, place: Place = tensor) -> Any:
+        total = place(np.full([len(next(iter(rows.values()))) for rows in (first, second)], self.constant, np.float32))
+        for name, weight in self.view_weights.items():
+            total += _likeness(place(first[name]), place(second[name]), weight)
         return total
 
 
 def fit_kernel(rows: Rows, targets: np.ndarray, prior: np.ndarray, is_answer: np.ndarray) -> Kernel:
     """`targets` and `prior` are [rows, classes] probabilities. It takes time in the cube of the rows."""
     count, class_count = targets.shape
-    by_view = np.stack([each.numpy(force=True) for each in _by_view(rows, rows, rows)] + [np.ones((count, count))])
+    by_view = np.stack([_likeness(view, view) for view in rows.values()] + [np.ones((count, count))])
     # Only products of these enter, so the number of classes costs nothing further.
     stacked = np.vstack([targets, prior]).astype(np.float64) - 1 / class_count
     products = (stacked @ stacked.T * class_count / (class_count - 1)).reshape(2, count, 2, count)
@@ -87,7 +84,8 @@ def fit_kernel(rows: Rows, targets: np.ndarray, prior: np.ndarray, is_answer: np
     return Kernel(kept, constant, [METHOD.least_noise + each for each in (given_noise, answer_noise)], float(best[-1]))
 
 
-def _by_view(names: dict[str, float] | Rows, first: Rows, second: Rows) -> Iterator["torch.Tensor"]:
-    for name in names:
-        cosines = tensor(first[name]) @ tensor(second[name]).T
-        yield cosines.sub_(1).mul_(METHOD.kernel_sharpness).exp_()
+def _likeness(first: Any, second: Any, weight: float = 1.0) -> Any:
+    """Of arrays, or of tensors."""
+    exponents = (METHOD.kernel_sharpness * first) @ second.T
+    exponents += math.log(weight) - METHOD.kernel_sharpness
+    return np.exp(exponents) if isinstance(exponents, np.ndarray) else exponents.exp_()

@@ -17,6 +17,7 @@ from gclr.views.views import Views, ViewSource
 
 MOST_LANDMARKS = 2500
 _KERNEL_ROWS, _ROWS_PER_TASK = 500, 8192
+_WORTH_TORCH = 100  # rows; importing it would be a third of the time that assigning a few takes
 _JITTER = 1e-3
 _KEPT_SCORES = 16
 
@@ -29,8 +30,11 @@ class Regression:
 
     def scores(self, rows: Rows, prior: np.ndarray) -> np.ndarray:
         """[rows, classes]: estimates of the probabilities, which may stray below 0 or above 1."""
-        learned = self.kernel.between(rows, self.landmarks) @ tensor(self.coefficients)
-        return _mean(self.kernel, prior) + learned.numpy(force=True)
+        if len(prior) < _WORTH_TORCH:
+            learned = self.kernel.between(rows, self.landmarks, np.asarray) @ self.coefficients
+        else:
+            learned = (self.kernel.between(rows, self.landmarks) @ tensor(self.coefficients)).numpy(force=True)
+        return _mean(self.kernel, prior) + learned
 
 
 def fit_regression(

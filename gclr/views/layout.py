@@ -1,6 +1,7 @@
 """Places in the plane that keep near nodes near: neighbours pull, and random nodes push, as in UMAP."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from gclr.views.linalg import principal_axes
 from gclr.views.neighbours import nearest_neighbours, neighbour_count
@@ -15,15 +16,18 @@ def layout(points: np.ndarray) -> np.ndarray:
     random, count = np.random.default_rng(0), len(points)
     centre, axes = principal_axes(points, 2)
     start = (points - centre) @ axes
-    place = 3 * (start[:, 0] + 1j * start[:, -1]) / max(start.std(), 1e-6) + random.normal(0, 0.1, 2 * count).view(
-        complex
+    place = 3 * (start[:, 0] + 1j * start[:, -1]) / max(start.std(), 1e-6)
+    place = (place + random.normal(0, 0.1, 2 * count).view(complex)).astype(np.complex64)
+    links = nearest_neighbours(points, neighbour_count(count, _NEIGHBOURS))
+    near, degree = links.indices.astype(np.intp), np.diff(links.indptr)
+    means = sp.csr_array(
+        (1 / degree.repeat(degree).astype(np.float32), np.arange(len(near)), links.indptr), (count, len(near))
     )
-    own, near = nearest_neighbours(points, neighbour_count(count, _NEIGHBOURS)).nonzero()
-    degree = np.bincount(own, minlength=count).clip(1)
     for rate in np.linspace(2, 0, _STEPS, endpoint=False):
-        towards, away = place[near] - place[own], place[own] - place[random.integers(count, size=len(own))]
+        here = place.repeat(degree)
+        towards, away = place[near] - here, here - place[random.integers(count, size=len(here))]
         reach, gap = towards.real**2 + towards.imag**2, away.real**2 + away.imag**2
-        force = towards * reach / ((_ROOM + reach) * (1 + reach)) + _PUSH * away / ((0.1 + gap) * (1 + gap))
-        place += rate * (np.bincount(own, force.real, count) + 1j * np.bincount(own, force.imag, count)) / degree
-    plane = np.stack([place.real, place.imag], axis=1)
+        force = towards * (reach / ((_ROOM + reach) * (1 + reach))) + away * (_PUSH / ((0.1 + gap) * (1 + gap)))
+        place += rate * (means @ force)
+    plane = np.stack([place.real, place.imag], axis=1).astype(float)
     return (plane - plane.min(0)) / np.ptp(plane, axis=0).clip(1e-6)

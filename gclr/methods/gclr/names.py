@@ -10,18 +10,16 @@ from gclr.methods.gclr.profiles import Profile
 from gclr.views.keywords import stems
 
 NO_CONTENT = Concept(name="No content", description='Blank texts and non-answers, such as "n/a", "none" or "not sure".')
-_OF_THE_TASK = stems("group cluster topic document keyword category class name title field subject json")
-_VAGUE = stems(
-    "general miscellaneous various other common related text message question issue item content information"
-)
+_OF_THE_TASK = "group cluster topic document keyword category class name title field subject json"
+_VAGUE = "general miscellaneous various other common related text message question issue item content information"
 
 
 def is_generic(name: str, keywords: Sequence[str], about: str | None) -> bool:
     """It speaks of the task, or says only what holds for all the documents. Their own keywords always count."""
     words, own = stems(name), stems(" ".join(keywords))
-    said = {word for word in words - _VAGUE - _OF_THE_TASK - stems(about or "") if not word.isdigit()}
+    said = {word for word in words - stems(_VAGUE) - stems(_OF_THE_TASK) - stems(about or "") if not word.isdigit()}
     is_first_keyword = any(stems(keyword) == words for keyword in keywords[:2])
-    return bool((words & _OF_THE_TASK) - own and len(said) < 2) or not (said or is_first_keyword)
+    return bool((words & stems(_OF_THE_TASK)) - own and len(said) < 2) or not (said or is_first_keyword)
 
 
 def clashes(name: str, others: Collection[str]) -> bool:
