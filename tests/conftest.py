@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -68,7 +70,7 @@ def nothing_local(monkeypatch):
 @pytest.fixture
 def server(monkeypatch, nothing_local):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setattr("gclr.llm.endpoint._PAUSES_SECONDS", (0.001,) * 6)
+    monkeypatch.setattr("gclr.llm.endpoint.random", SimpleNamespace(uniform=lambda *_: 0.0002))  # of each pause
     with serving() as running:
         yield running
 

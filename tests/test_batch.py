@@ -2,11 +2,13 @@
 
 import json
 import random
+from functools import partial
 
 import pandas as pd
 import pytest
 
 import gclr
+from gclr.llm.batch_files import BatchFiles
 from tests.chat_server import SENTENCE, completion, message_of
 from tests.helpers import TOPICS, run_gclr, topic_tables
 from tests.test_endpoint import thinker
@@ -138,8 +140,13 @@ def test_a_cut_download_and_a_second_file_of_errors(run, tmp_path):
         run("label", budget="100%")()
 
 
-def test_a_large_round_is_split_at_the_limit_of_a_file(run, monkeypatch):
-    monkeypatch.setattr("gclr.llm.batch_files._MOST_LINES", 50)
+def test_a_file_has_at_most_the_50_000_lines_that_providers_take(tmp_path):
+    files = BatchFiles(tmp_path).write({str(number): {} for number in range(50_001)})
+    assert [len(lines_of(file)) for file in files] == [50_000, 1]
+
+
+def test_the_files_of_a_large_round_may_come_back_one_by_one(run, monkeypatch):
+    monkeypatch.setattr("gclr.llm.batch.BatchFiles", partial(BatchFiles, most_lines=50))
     monkeypatch.setattr("gclr.llm.batch.BatchEngine.prompts_per_call", 16)
     with pytest.raises(gclr.AnswersNeeded) as caught:
         run("label", budget="100%")()

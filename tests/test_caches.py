@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gclr.io import part_store
+from gclr.io import part_store, storage
 from gclr.io.caches import VectorStore, content_key
 from gclr.io.part_store import PartStore
 
@@ -23,13 +23,18 @@ def filled(tmp_path):
     return tmp_path / "store"
 
 
-def test_a_look_up_fetches_only_the_parts_that_it_needs(filled, monkeypatch):
+def test_a_look_up_fetches_only_the_parts_that_it_needs(filled, tmp_path, monkeypatch):
     assert PartStore(filled).get([*KEYS, content_key("absent")]) == ENTRIES
-    fetched, fetch = [], part_store._fetched
-    monkeypatch.setattr(part_store, "_fetched", lambda file: fetched.append(file) or fetch(file))
-    monkeypatch.setattr(part_store, "_keys_of", lambda _: pytest.fail("the index was not used"))
-    assert pickle.loads(pickle.dumps(PartStore(filled))).get(KEYS[3:7]) == {key: ENTRIES[key] for key in KEYS[3:7]}
-    assert len(fetched) == 2
+    moved, opened = filled.rename(tmp_path / "moved"), []
+
+    def reading(file, *arguments, really=storage.reading, **options):
+        opened.append(file.parent)
+        return really(file, *arguments, **options)
+
+    for module in (storage, part_store):
+        monkeypatch.setattr(module, "reading", reading)
+    assert pickle.loads(pickle.dumps(PartStore(moved))).get(KEYS[3:7]) == {key: ENTRIES[key] for key in KEYS[3:7]}
+    assert opened.count(moved) == 2
 
 
 def test_keys_that_begin_alike_are_told_apart(tmp_path):

@@ -28,11 +28,10 @@ def test_cuda_gives_the_cpus_results():
 @pytest.mark.parametrize("seed", range(5))
 def test_the_k_means_for_cuda_matches_scikit_learn(seed, monkeypatch):
     random = np.random.default_rng(seed)
-    points = (random.standard_normal((6, 5)).repeat(80, 0) + random.standard_normal((480, 5))).astype(np.float32)
+    points = (random.standard_normal((6, 5)).repeat(400, 0) + random.standard_normal((2400, 5))).astype(np.float32)
     expected = KMeans(6, init=kmeans_plusplus(points, 6, random_state=seed)[0], n_init=1).fit(points)
     monkeypatch.setattr(kmeans, "uses_cuda", lambda: True)
-    monkeypatch.setattr(kmeans, "KMeans", None)
-    monkeypatch.setattr(kmeans, "_WORTH_A_GPU", 0)
+    monkeypatch.setattr("sklearn.cluster.KMeans", None)
     centres, nearest = kmeans.kmeans(points, 6, seed)
     np.testing.assert_allclose(centres, expected.cluster_centers_, atol=1e-4)
     np.testing.assert_array_equal(nearest, expected.labels_)

@@ -1,3 +1,4 @@
+import doctest
 import re
 import shlex
 import shutil
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 import yaml
 
+import gclr
 from gclr.cli import app
 from gclr.methods.sweeps.plan import SweepPlan
 from gclr.pipeline.viewing import Viewing
@@ -102,3 +104,11 @@ def test_links_lead_somewhere(page):
         assert path.exists()
         text = path.read_text().lower().replace("-", " ").replace("`", "") if heading else ""
         assert not heading or f"# {heading.replace('-', ' ')}\n" in text
+
+
+@pytest.mark.parametrize("name", [name for name in gclr.__all__ if ">>>" in getattr(gclr, name).__doc__])
+def test_a_docstrings_example_prints_what_it_shows(name, monkeypatch, tmp_path_factory):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("GCLR_CACHE", str(tmp_path_factory.getbasetemp() / "docstrings"))
+    (examples,) = doctest.DocTestFinder().find(getattr(gclr, name), globs={"gclr": gclr, "pd": pd})
+    assert doctest.DocTestRunner().run(examples).failed == 0

@@ -13,7 +13,8 @@ from gclr.runtime.engine_log import root_cause
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(engine_client, "_PAUSES_SECONDS", (0,) * 5)
+    slept = []
+    monkeypatch.setattr(engine_client, "time", SimpleNamespace(sleep=slept.append, monotonic=lambda: sum(slept)))
 
 
 def client_of(answer):

@@ -38,12 +38,11 @@ def covariance(kernel, first, second):
     )
 
 
-def test_the_regression_and_its_held_out_scores_match_kernel_ridge(planted, monkeypatch):
-    monkeypatch.setattr("gclr.evidence.regression._ROWS_PER_TASK", 17)
+def test_the_regression_and_its_held_out_scores_match_kernel_ridge(planted):
     views, classes = planted
     nodes, others, prior = np.arange(60), np.arange(60, 200), ClusterPrior(find_centres(views, 4, seed=0))
     evidence = Evidence.of(nodes[:40], classes[:40]).then(Evidence.of(nodes[40:], classes[40:60], GIVEN))
-    regression, held_out = fit_regression(views, prior, evidence, 4)
+    regression, held_out = fit_regression(views, prior, evidence, 4, rows_per_task=17)
     kernel, rows = regression.kernel, views.take(nodes).rows()
 
     def mean(at):

@@ -22,11 +22,6 @@ from gclr.views import linalg
 from tests.helpers import classes_of, topic_tables, trained, write_graph
 
 
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(linalg, "_ROWS_PER_BLOCK", 17)
-
-
 @pytest.fixture(scope="module")
 def planted():
     graph = planted_graph(nodes=4000, classes=4, links_per_node=5, seed=2)
@@ -52,12 +47,14 @@ def test_beliefs_keep_the_likeliest_classes():
     )
 
 
-@pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("count", [3, 8])
 def test_components_by_blocks_match_scikit_learn(count):
-    matrix = (np.random.default_rng(0).standard_normal((100, 8)) * np.arange(1, 9) + 5).astype(np.float32)
+    matrix = (np.random.default_rng(0).standard_normal((70_000, 8)) * np.arange(1, 9) + 5).astype(np.float32)
+    assert len(linalg.row_blocks(*matrix.shape)) > 1
     centre, axes = linalg.principal_axes(matrix, count)
-    np.testing.assert_allclose(np.abs((matrix - centre) @ axes), np.abs(PCA(count).fit_transform(matrix)), atol=1e-3)
+    np.testing.assert_allclose(
+        np.abs((matrix - centre) @ axes), np.abs(PCA(count).fit_transform(matrix.astype(float))), atol=1e-3
+    )
 
 
 @pytest.mark.usefixtures("trials_in_process")
@@ -67,7 +64,7 @@ def test_samples_and_anchors_find_the_classes_as_the_whole_does(planted, monkeyp
     nodes[["id", "label"]].to_csv(tmp_path / "answers.csv", index=False)
     options = {"k": 4, "encoder": "tfidf", "answers": tmp_path / "answers.csv", "budget": "10%"} | learner
     whole = gclr.cluster(nodes, edges, **options).summary
-    monkeypatch.setattr("gclr.methods.gclr.refinement._TAUGHT_NODES", 900)
+    monkeypatch.setattr("gclr.methods.gclr.refinement.TAUGHT_NODES", 900)
     monkeypatch.setattr("gclr.views.anchors.MOST_ANCHORS", 900)
     for name in ("views.SAMPLE_NODES", "views.FITTED_NODES", "features.FITTED_NODES", "pick.STRATUM_NODES"):
         monkeypatch.setattr(f"gclr.stages.{name}", 1500)

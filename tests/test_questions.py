@@ -14,7 +14,7 @@ from gclr.evidence.beliefs import Beliefs
 from gclr.llm.prompt import Document
 from gclr.llm.requests import Choose
 from gclr.llm.templates import load_templates
-from gclr.methods.gclr import PROMPT_TEMPLATES, questions
+from gclr.methods.gclr import PROMPT_TEMPLATES
 from gclr.methods.gclr.names import complete_codebook
 from gclr.methods.gclr.naming import Namer
 from gclr.methods.gclr.profiles import Profile, profile_clusters
@@ -94,10 +94,16 @@ def test_the_prior_is_removed_and_then_kept_for_later_batches(tmp_path):
     assert asker.ask(NODES[-1:], PROBABILITIES, 1).confidence[0] == together.confidence[-1]
 
 
-def test_many_clusters_are_shortlisted(tmp_path, monkeypatch):
-    monkeypatch.setitem(questions._SHORTLIST, "concepts", 2)
-    engine = ScriptedEngine(good_reader)
-    answers = questioner(tmp_path, engine, abstain=False).ask(NODES, PROBABILITIES, 1)
+def test_of_many_clusters_a_node_is_offered_its_likeliest():
+    chances = np.random.default_rng(0).dirichlet(np.ones(100), len(NODES))
+    beliefs = Beliefs.of(chances)
+    offered = offer(ClusterSettings(), NODES, beliefs, lambda: beliefs)
+    np.testing.assert_array_equal(offered, np.sort(np.argsort(-chances)[:, :40]))
+
+
+def test_an_answer_from_a_shortlist_names_the_right_cluster(tmp_path):
+    engine, two_likeliest = ScriptedEngine(good_reader), Beliefs.collect(PROBABILITIES.__getitem__, 60, 3, kept=2)
+    answers = questioner(tmp_path, engine, abstain=False).ask(NODES, two_likeliest, 1)
     assert {len(request.options) for request in engine.requests} == {2}
     assert answers.labels.tolist() == CLUSTERS[NODES].tolist()
 

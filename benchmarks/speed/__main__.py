@@ -6,7 +6,6 @@ import platform
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 
 import joblib
@@ -27,11 +26,10 @@ _CASES: dict[str, Callable[[Setting], Iterator[Finding]]] = {
     "epoch": graphs.epoch,
     "sweep": commands.sweep,
     "warm": commands.warm,
-    "replicas": models.replicas,
-    "bertopic": partial(commands.beside_bertopic, compiled=False),
-    "bertopic-compiled": partial(commands.beside_bertopic, compiled=True),
+    "peers": commands.beside_peers,
+    "demo": commands.demo,
 }
-_NEED_PEERS, _NEED_VLLM = {"start", "epoch", "bertopic", "bertopic-compiled"}, {"feedback", "stream", "rounds"}
+_NEED_PEERS, _NEED_VLLM = {"start", "epoch", "peers"}, {"feedback", "stream", "rounds"}
 
 
 def main() -> None:

@@ -1,7 +1,12 @@
 """Whole commands, from the start of the process to its end."""
 
+import compileall
+import io
 import itertools
 import json
+import subprocess
+import sys
+import tarfile
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -11,7 +16,7 @@ import yaml
 
 from benchmarks.speed.results import Comparison, Finding, column, qualities
 from benchmarks.speed.setting import ENVIRONMENT, Setting
-from benchmarks.speed.sides import Figures, run_side
+from benchmarks.speed.sides import CHECKOUT, Figures, timed
 
 _GRID: dict[str, list[float]] = {
     "alpha": [0.1, 0.3, 0.5, 0.7, 0.9],
@@ -20,34 +25,52 @@ _GRID: dict[str, list[float]] = {
     "gnn_percentile": [0, 80],
 }
 _RUNS_TIMED = 3
+_RELEASE_0_3 = "5be08bb"
 
 
-def beside_bertopic(setting: Setting, compiled: bool) -> Iterator[Finding]:
-    """BERTopic's UMAP compiles itself on first use, and numba keeps the result. Cold, that cache is empty too."""
+def beside_peers(setting: Setting) -> Iterator[Finding]:
+    """gclr's cache is empty. BERTopic's UMAP has been compiled, and gclr's encoder converted, by an earlier run."""
 
     def ours(folder: Path, count: int, seed: int) -> Figures:
         with tempfile.TemporaryDirectory() as empty_cache:
             return _run(setting, "cluster", folder, "-k", count, "--model", "none", "--seed", seed, cache=empty_cache)
 
-    def theirs(folder: Path, count: int, _: int) -> Figures:
-        with tempfile.TemporaryDirectory() as empty_cache:
-            environment = ENVIRONMENT | ({} if compiled else {"NUMBA_CACHE_DIR": empty_cache})
-            return run_side(
-                setting.peers_python, "bertopic_side:named_clusters", environment, folder=folder, count=count
-            )
+    def theirs(side: str, folder: Path, count: int, _: int) -> Figures:
+        return setting.peer(side, folder=folder, count=count)
 
+    bertopic = ("BERTopic", "bertopic_side:named_clusters", 2)
+    five_lines = ("Five lines of sentence-transformers and k-means", "five_lines_side:clusters", 1.5)
     for name, source in (("cora", setting.cora), ("arxiv-titles", setting.arxiv_titles)):
         if source is None:
             continue
         graph = setting.prepared(source)
-        if compiled:
-            theirs(graph.embedded, graph.classes, 0)
-        for form, folder, target in (("Text", graph.text, 1.5), ("Embeddings", graph.embedded, 2)):
-            sides = setting.in_turn(partial(ours, folder, graph.classes), partial(theirs, folder, graph.classes))
-            times = column(sides[0], "process_seconds"), column(sides[1], "process_seconds")
-            work = f"{form} to named clusters, {name}"
-            against = "BERTopic, compiled before" if compiled else "BERTopic, cold"
-            yield Comparison(work, against, "s", *times, target, qualities("NMI", "nmi", *sides))
+        theirs(bertopic[1], graph.embedded, graph.classes, 0)
+        for form, folder, peers in (
+            ("Text", graph.text, [bertopic, five_lines]),
+            ("Embeddings", graph.embedded, [bertopic]),
+        ):
+            sides = (partial(theirs, side, folder, graph.classes) for _, side, _ in peers)
+            own, *others = setting.in_turn(partial(ours, folder, graph.classes), *sides)
+            for (against, _, target), other in zip(peers, others, strict=True):
+                times = column(own, "process_seconds"), column(other, "process_seconds")
+                work, quality = f"{form} to named clusters, {name}", qualities("NMI", "nmi", own, other)
+                yield Comparison(work, against, "s", *times, target, quality)
+
+
+def demo(setting: Setting) -> Iterator[Finding]:
+    """Each release has its own default models. Unless they are downloaded already, the first repeat is slow."""
+    (older := setting.scratch / "older").mkdir()
+    archive = subprocess.run(["git", "archive", _RELEASE_0_3], cwd=CHECKOUT, capture_output=True, check=True).stdout
+    tarfile.open(fileobj=io.BytesIO(archive)).extractall(older, filter="data")  # noqa: SIM115
+    compileall.compile_dir(older / "gclr", quiet=1)
+
+    def run(checkout: Path, _: int) -> Figures:
+        with tempfile.TemporaryDirectory() as empty:
+            command = ["-m", "gclr", "cluster", "scipy", "-k", 9, "--out", f"{empty}/run", "--cache", f"{empty}/cache"]
+            return {"seconds": timed([sys.executable, "-P", *command], ENVIRONMENT | {"PYTHONPATH": str(checkout)})}
+
+    ours, theirs = setting.in_turn(partial(run, CHECKOUT), partial(run, older))
+    yield Comparison("`make demo`", "gclr 0.3.0", "s", column(ours, "seconds"), column(theirs, "seconds"), 2.5)
 
 
 def sweep(setting: Setting) -> Iterator[Finding]:

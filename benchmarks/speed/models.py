@@ -1,20 +1,17 @@
 """The comparisons that call a model."""
 
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 import torch
 
 from benchmarks.speed.results import Comparison, Finding, column, median, qualities
-from benchmarks.speed.setting import ENVIRONMENT, Setting
-from benchmarks.speed.sides import CHECKOUT, Figures, run_side
+from benchmarks.speed.setting import Setting
+from benchmarks.speed.sides import Figures
 
 _FEEDBACK_NODES, _SINGLE_NODES = 90, 4
 _STREAMED_NODES = 1000 if torch.cuda.is_available() else 560  # a run records the prompts of 1,000
 _ROUNDS, _NODES_PER_ROUND = 5, 54  # Cora's default budget
 _CHOSEN_NODES = 48
-_REPLICAS, _SIMULATED_SECONDS, _SIMULATED_NODES = (1, 2, 4, 8), 0.03, 320  # a prompt; for each replica
 
 
 def feedback(setting: Setting) -> Iterator[Finding]:
@@ -44,7 +41,7 @@ def stream(setting: Setting) -> Iterator[Finding]:
         streamed, lambda seed: setting.on_vllm("stream_sides:bare", run=setting.scratch / f"stream-{seed}")
     )
     rates = column(ours, "rate"), column(theirs, "rate")
-    yield Comparison("Streaming `label`, steady state", "Bare vLLM in one process", "nodes/s", *rates, 0.9)
+    yield Comparison("Streaming `label`, steady state", "Bare vLLM in one process", "nodes/s", *rates, 0.95)
     tokens = median(ours, "tokens")
     yield (
         f"`label` reads {tokens:.0f} tokens for each node that it asks about, which is {tokens / 10:.0f} for each "
@@ -72,27 +69,4 @@ def choose(setting: Setting) -> Iterator[Finding]:
         f"`choose` on transformers finds {median(found['ours'], 'hit_rate'):.0%} of its tokens in the prefix cache. "
         f"Its products with the weights, over its whole time, come to {flops / 1e9:,.0f} GFLOP/s: "
         f"{flops / found['peak']:.0%} of the measured {found['dtype']} peak of {found['peak'] / 1e9:,.0f}."
-    )
-
-
-def replicas(setting: Setting) -> Iterator[Finding]:
-    """Simulated: the tests' stand-in for vLLM takes a fixed time over each prompt, one prompt at a time."""
-
-    def rate(count: int) -> float:
-        stand_in = {"PYTHONPATH": str(CHECKOUT / "tests/on_a_cluster/stand_in"), "STAND_IN_LOG": "/dev/null"}
-        environment = ENVIRONMENT | stand_in | {"STAND_IN_SECONDS": str(_SIMULATED_SECONDS), "CUDA_VISIBLE_DEVICES": ""}
-        chosen = {
-            "model": setting.model,
-            "min_replicas": count,
-            "max_replicas": count,
-            "budget": count * _SIMULATED_NODES,
-        }
-        folder = setting.prepared(setting.cora).text
-        return run_side(Path(sys.executable), "stream_sides:streamed", environment, folder=folder, **chosen)["rate"]
-
-    rates = {count: rate(count) for count in _REPLICAS}
-    shares = ", ".join(f"{each:.0f} with {count} ({each / count / rates[1]:.0%})" for count, each in rates.items())
-    yield (
-        f"Simulated engines of {1000 * _SIMULATED_SECONDS:.0f} ms a prompt, in nodes a second by replicas, and as a "
-        f"share of linear (target 85%): {shares}."
     )

@@ -36,10 +36,18 @@ def assign(
     progress: Progress | None = None,
     **columns: Any,
 ) -> pd.DataFrame:
-    """One row for each node of `graph`, whose edges may also name the run's own nodes.
+    """Label new documents with a finished run's classes. No LLM is asked, and the run does not change.
 
-    A node that the run has, with the same text, keeps its stored assignment; without links, so it does under
-    any id. Keywords name the columns.
+    `run` is a run's folder or result. `graph` and `edges` are as for `gclr.cluster`, and edges may also lead to the
+    run's own documents. Keywords such as `text_columns` name the columns, if they differ from the run's. A document
+    that the run already has keeps its label.
+
+    Returns a row for each document, with its `label`, `confidence` and `novelty`; `out` also writes them to a file.
+
+    >>> classes = "examples/ticket_classes.yaml"
+    >>> run = gclr.label("examples/tickets.csv", text_columns="message", codebook=classes, model="none")
+    >>> gclr.assign(run, ["My front tyre is flat"]).label[0]
+    'Broken bike'
     """
     with _assigned(run, graph, edges, out, overwrite, address, cache, progress, columns) as (rows, id_dtype):
         return with_ids_as(pa.concat_tables(tables_in(rows)).to_pandas(), id_dtype)

@@ -27,7 +27,15 @@ _READ_PER_PART, _FITTED_NODES, _PLACED_AT_ONCE = 400, 20_000, 2**17
 def rename(
     run: Run, name: str | int, new_name: str, *, description: str | None = None, progress: Progress | None = None
 ) -> Result:
-    """Give a class of a finished run another name. `name` may also be a cluster's number, or a parent."""
+    """Give a class another name and, if you like, another `description`. It changes the run, and returns it.
+
+    `name` may also be a cluster's number, or a parent.
+
+    >>> classes = "examples/ticket_classes.yaml"
+    >>> run = gclr.label("examples/tickets.csv", text_columns="message", codebook=classes, model="none")
+    >>> gclr.rename(run, "Billing", "Payments").codebook.classes[0].name
+    'Payments'
+    """
     with correcting(run, progress) as correction:
         edited = correction.run
         if parent := _parent_named(edited, name):
@@ -42,9 +50,15 @@ def rename(
 
 
 def merge(run: Run, names: Sequence[str | int], *, name: str | None = None, progress: Progress | None = None) -> Result:
-    """Make one class of several. It has the first one's number and, unless `name` is given, its name.
+    """Make one class of several. It changes the run, and returns it.
 
-    It also has the first one's parent. If all `names` are parents, those become one, and their classes stay.
+    The class has the first one's number and parent and, unless `name` is given, its name. If all `names` are parents,
+    those become one, and their classes stay.
+
+    >>> classes = "examples/ticket_classes.yaml"
+    >>> run = gclr.label("examples/tickets.csv", text_columns="message", codebook=classes, model="none")
+    >>> len(gclr.merge(run, ["Unlocking", "Returning"], name="Docks").codebook.classes)
+    5
     """
     with correcting(run, progress) as correction:
         edited = correction.run
@@ -73,7 +87,15 @@ def merge(run: Run, names: Sequence[str | int], *, name: str | None = None, prog
 
 
 def split(run: Run, name: str | int, *, into: int = 2, progress: Progress | None = None) -> Result:
-    """Make several classes of one, named by their keywords. The largest part keeps the number."""
+    """Divide a class `into` several, by their texts and links. It changes the run, and returns it.
+
+    The parts are named by their keywords, and the largest keeps the number.
+
+    >>> classes = "examples/ticket_classes.yaml"
+    >>> run = gclr.label("examples/tickets.csv", text_columns="message", codebook=classes, model="none")
+    >>> len(gclr.split(run, "Broken bike", into=3).codebook.classes)
+    8
+    """
     with correcting(run, progress) as correction:
         edited = correction.run
         whole, labels = edited.classes[place := _place(edited, name)], edited.labels()

@@ -26,12 +26,21 @@ def cluster(
     progress: Progress | None = None,
     **settings: Any,
 ) -> Result:
-    """Group a graph's nodes into named clusters.
+    """Sort documents into named groups.
 
-    `graph` is a list or Series of texts, a file or folder, the name of a built-in data set, PyG `Data`, or a table of
-    nodes (a data frame or an Arrow table) with its `edges`. Other keywords are settings, such as `k=7` or
-    `budget="5%"`, and win over `config`. Nothing is written unless `out` is given. Raises `GclrError` for anything
-    that the caller can fix and, with `batch`, `AnswersNeeded` until the results are there.
+    `graph` is the documents: a list or Series of texts, a data frame or Arrow table, a file or folder, PyG `Data`, or
+    the name of a built-in data set. `edges` is a table of links between them, if a table of documents has any.
+
+    Other keywords are settings, such as `k=7`, `about="Tickets; group them by team."` or `budget="5%"`. They win over
+    those in the YAML file `config`. Files are kept only if `out` names a folder; `overwrite` replaces another run
+    there. `cache` is the folder for embeddings and answers, and `address` that of a running Ray cluster.
+
+    Returns a result with `assignments` (a row for each document), `codebook` and `summary`. Raises `GclrError` for
+    anything that the caller can fix and, with `batch`, `AnswersNeeded` until the results are there.
+
+    >>> result = gclr.cluster("examples/tickets.csv", text_columns="message", k=6, model="none")
+    >>> result.assignments.label.nunique()
+    6
     """
     chosen = load_settings(ClusterSettings, config, settings)
     with open_workbench(graph, edges, chosen, address, cache, progress, out) as bench:

@@ -39,11 +39,17 @@ def correct(
     encoding: str | None = None,
     progress: Progress | None = None,
 ) -> Result:
-    """Give the nodes in a table of `id` and `label` those labels for good, and fit the model again with them.
+    """Give some documents a person's labels for good, and learn from them for the others. It changes the run.
 
-    `answers` is a sheet of `gclr.review` or any such file, a data frame, or a Series of labels by id. Rows without a
-    label are passed over, and "none" is for what fits no class. With `only_these`, no other label changes. With
-    `new_classes`, a label that is no class becomes one. An audit's rows teach nothing: they give `summary["accuracy"]`.
+    `answers` is a filled-in sheet of `gclr.review`, any other table of `id` and `label`, or a Series of labels by id.
+    Rows without a label are passed over, and "none" is for what fits no class. With `only_these`, no other label
+    changes. With `new_classes`, a label that is no class becomes one. An audit's rows teach nothing: they give
+    `summary["accuracy"]`.
+
+    >>> classes = "examples/ticket_classes.yaml"
+    >>> run = gclr.label("examples/tickets.csv", text_columns="message", codebook=classes, model="none")
+    >>> gclr.correct(run, pd.Series({1002: "Unlocking"})).assignments.source[1]
+    'person'
     """
     answers, progress = table_source(answers), progress or Progress()
     with correcting(run, progress, changes_classes=False) as correction, ExitStack() as stack:

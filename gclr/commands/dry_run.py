@@ -52,7 +52,11 @@ def dry_run(
     progress: Progress | None = None,
     **settings: Any,
 ) -> Forecast:
-    """What `cluster`, `learn` or `label` would take with these arguments."""
+    """Estimate a run's calls, tokens, memory and disk without making it. Print the result, or read its fields.
+
+    `command` is "cluster", "learn" or "label", and the other arguments are that function's. With the settings
+    `input_price` and `output_price`, each of a million tokens, the estimate has the cost in money too.
+    """
     if command not in _COMMANDS:
         raise GclrError(f"There is a dry run of {', '.join(_COMMANDS)}, but not of {command!r}.")
     settings_class, run_class, calls_of = _COMMANDS[command]

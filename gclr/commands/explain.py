@@ -35,9 +35,15 @@ def explain(
     cache: str | Path | None = None,
     progress: Progress | None = None,
 ) -> Explanation:
-    """Why this node of a finished run got its label; print the result, or read its fields.
+    """Why the document with this id got its label. Print the result, or read its fields.
 
-    With `reason`, the run's model (or `model`) also writes out its reasoning, unless it did so before it decided.
+    It uses only what the run recorded. With `reason`, the run's model (or `model`) also writes out its reasoning,
+    unless it did so before it decided; for a hosted one, give `endpoint` or `batch` again.
+
+    >>> classes = "examples/ticket_classes.yaml"
+    >>> run = gclr.label("examples/tickets.csv", text_columns="message", codebook=classes, model="none")
+    >>> gclr.explain(run, 1001).label
+    'Broken bike'
     """
     stored, progress = StoredRun(run), progress or Progress()
     summary, explanation = stored.summary, _recorded(stored, str(node_id))

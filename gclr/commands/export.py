@@ -41,10 +41,16 @@ def export(
     progress: Progress | None = None,
     **columns: Any,
 ) -> pd.DataFrame | None:
-    """Every row and column of `graph`'s table, with the label, confidence, novelty and source that the run has for it.
+    """Your own table, with each row's label, confidence, novelty and source beside its columns.
 
-    `out` is a .csv, .xlsx or .parquet file; without it, a data frame is returned. If the table has a column of one of
-    those names, ours all begin with `gclr_`. A row that the run lacks gets no label. Keywords name the columns.
+    `graph` is that table, which a run does not keep. `out` is a .csv, .xlsx or .parquet file; without it, a data frame
+    is returned. If the table has a column of one of our names, ours all begin with `gclr_`. A row that the run lacks
+    gets no label. Keywords such as `id_column` name the columns, if they differ from the run's.
+
+    >>> classes = "examples/ticket_classes.yaml"
+    >>> run = gclr.label("examples/tickets.csv", text_columns="message", codebook=classes, model="none")
+    >>> gclr.export(run, "examples/tickets.csv").columns.tolist()
+    ['id', 'date', 'message', 'label', 'confidence', 'novelty', 'source']
     """
     if out is not None:
         check_table_file(out, overwrite)

@@ -27,10 +27,15 @@ def label(
     progress: Progress | None = None,
     **settings: Any,
 ) -> Result:
-    """Give every node a class of a codebook, and a confidence.
+    """Give every document one of your own classes, and a confidence from 0 to 1.
 
-    `graph` and the named keywords are as for `gclr.cluster`. Other keywords are settings, of which `codebook` is
-    required: a file, a data frame, another result, or a list of names. Nothing is kept unless `out` is given.
+    The setting `codebook` lists the classes: a list of names, a YAML file, a table of `name` and `description`, or
+    another result. A model is asked about `budget` of the documents, or until a `target` is proven, and the others are
+    learned from its answers. The other arguments and the result are as for `gclr.cluster`.
+
+    >>> texts = ["Charged twice for one ride", "The front tyre is flat", "Please refund me", "The brakes squeak"]
+    >>> gclr.label(texts, codebook=["Payments", "Bicycle repairs"], model="none").assignments.label.tolist()
+    ['Payments', 'Bicycle repairs', 'Payments', 'Bicycle repairs']
     """
     chosen = load_settings(LabelSettings, config, settings)
     check_codebook_is_elsewhere(chosen.codebook, out)

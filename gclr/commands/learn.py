@@ -27,10 +27,11 @@ def learn(
     progress: Progress | None = None,
     **settings: Any,
 ) -> Result:
-    """Learn a description of each class from the labelled nodes, and label the others.
+    """Learn a description of each class from the documents that have a `label`, and label the others.
 
-    `graph` and the named keywords are as for `gclr.cluster`. Other keywords are settings, such as `steps=20` or
-    `codebook="prior.yaml"`. Nothing is written unless `out` is given.
+    A model rewrites the descriptions for up to `steps` steps, from those in `codebook` if one is given. They end up in
+    the result's `codebook`, which `gclr.label` can apply to other documents. The other arguments are as for
+    `gclr.cluster`.
     """
     chosen = load_settings(LearnSettings, config, settings)
     check_codebook_is_elsewhere(chosen.codebook, out)

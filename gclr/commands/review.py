@@ -44,10 +44,16 @@ def review(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> pd.DataFrame:
-    """`count` rows that no person has labelled, with an empty `label` to fill in and give to `gclr.correct`.
+    """Pick `count` documents for a person to label. Fill in their `label`, and give them to `gclr.correct`.
 
-    They are those that the model will learn most from, and given labels that look wrong. With `audit` they are a random
-    sample without the run's guesses, from which `correct` estimates the accuracy. `out` is a .csv or .xlsx file.
+    They are those that the run will learn most from, and given labels that look wrong. With `audit` they are instead a
+    random sample, by `seed`, that hides the run's guesses; `correct` then estimates the accuracy. `out` also writes the
+    rows to a .csv or .xlsx file.
+
+    >>> classes = "examples/ticket_classes.yaml"
+    >>> run = gclr.label("examples/tickets.csv", text_columns="message", codebook=classes, model="none")
+    >>> len(gclr.review(run, count=20))
+    20
     """
     if not 1 <= count <= _MOST_ROWS or seed < 0:
         raise GclrError(f"The count must be 1 or more, and at most {_MOST_ROWS:,}; the seed, 0 or more.")

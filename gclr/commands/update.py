@@ -44,10 +44,16 @@ def update(
     progress: Progress | None = None,
     **settings: Any,
 ) -> Result:
-    """Add `graph`'s documents to a finished run, as a new run. `graph` may hold only the new ones, or all.
+    """Add documents to a finished run, and return that as a new run. `graph` may hold only the new ones, or all.
 
-    The run's labels, classes and corrections stay. Only new and changed texts are encoded and asked about, with the
-    run's own model and share of budget unless keywords give others. Groups on a new topic become classes.
+    Earlier labels, classes and corrections stay. Only new and changed texts are encoded and asked about, with the run's
+    own model and share of budget unless keywords give others. A group of them on a new topic becomes a class. The other
+    arguments are as for `gclr.cluster`.
+
+    >>> classes = "examples/ticket_classes.yaml"
+    >>> run = gclr.label("examples/tickets.csv", text_columns="message", codebook=classes, model="none")
+    >>> len(run.assignments), len(gclr.update(run, "examples/new_tickets.csv").assignments)
+    (216, 270)
     """
     earlier, given = EditedRun(run), (read_yaml(config) if config else {}) | settings
     progress, space = progress or Progress(), earlier.required_space()

@@ -16,7 +16,7 @@ from gclr.views.linalg import tensor
 from gclr.views.views import Views, ViewSource
 
 MOST_LANDMARKS = 2500
-_KERNEL_ROWS, _ROWS_PER_TASK = 500, 8192
+_KERNEL_ROWS = 500
 _WORTH_TORCH = 100  # rows; importing it would be a third of the time that assigning a few takes
 _JITTER = 1e-3
 _KEPT_SCORES = 16
@@ -38,7 +38,12 @@ class Regression:
 
 
 def fit_regression(
-    views: ViewSource, prior: Prior, evidence: Evidence, class_count: int, most_landmarks: int = MOST_LANDMARKS
+    views: ViewSource,
+    prior: Prior,
+    evidence: Evidence,
+    class_count: int,
+    most_landmarks: int = MOST_LANDMARKS,
+    rows_per_task: int = 8192,
 ) -> tuple[Regression, Beliefs]:
     """Also returns each row's leave-one-out scores.
 
@@ -59,7 +64,7 @@ def fit_regression(
     ridge = _Ridge(kernel, prior, landmarks, whitening.numpy(force=True), class_count)
 
     # By node, so that a task reads few shards.
-    groups = np.array_split(np.argsort(evidence.nodes, kind="stable"), -(-len(evidence) // _ROWS_PER_TASK))
+    groups = np.array_split(np.argsort(evidence.nodes, kind="stable"), -(-len(evidence) // rows_per_task))
     tasks = [(evidence.nodes[rows], evidence.where(rows)) for rows in groups]
     gram, moments = identity.clone(), identity.new_zeros(len(among), class_count)
     for _, (own_gram, own_moments) in views.map(ridge.sums, tasks):

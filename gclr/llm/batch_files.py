@@ -12,13 +12,14 @@ from gclr.llm.chat import Body
 from gclr.llm.completion import CallFailed, Completion
 from gclr.settings.locations import Location
 
-_MOST_LINES, _MOST_BYTES = 50_000, 200 * 10**6  # of one file
+_MOST_BYTES = 200 * 10**6  # of one file
 _NUMBERED = re.compile(r"(requests|results|errors)-([0-9]+)\.jsonl")
 
 
 @dataclass(frozen=True)
 class BatchFiles:
     folder: Location
+    most_lines: int = 50_000  # of one file
 
     def numbers(self, *kinds: str) -> list[int]:
         found = (_NUMBERED.fullmatch(each.name) for each in files_in(self.folder, ".jsonl"))
@@ -42,7 +43,7 @@ class BatchFiles:
         for custom_id, body in bodies.items():
             fields = {"custom_id": custom_id, "method": "POST", "url": "/v1/chat/completions", "body": body}
             line = json.dumps(fields).encode() + b"\n"
-            if not batches or len(batches[-1]) == _MOST_LINES or size + len(line) > _MOST_BYTES:
+            if not batches or len(batches[-1]) == self.most_lines or size + len(line) > _MOST_BYTES:
                 batches, size = [*batches, []], 0
             batches[-1].append(line)
             size += len(line)

@@ -1,6 +1,7 @@
 """Input, output and caches in a real S3 server."""
 
 import pickle
+import time
 
 import pandas as pd
 import pyarrow as pa
@@ -10,7 +11,6 @@ import gclr
 from benchmarks.loading import load_graph
 from gclr.io.caches import open_store
 from gclr.io.storage import parquet_bytes, write_whole
-from gclr.run import bucket_lock
 from gclr.run.folder import SUMMARY, RunFolder
 from gclr.run.lock import FolderLock
 from gclr.settings.locations import locate
@@ -57,14 +57,14 @@ def test_two_jobs_add_to_one_cache(store):
     assert open_store(store, "answers").get([each * 64 for each in "abc"]) == {"a" * 64: b"1", "b" * 64: b"\0\xff"}
 
 
-def test_a_live_run_keeps_others_out_and_a_dead_one_does_not(store, monkeypatch):
-    monkeypatch.setattr(bucket_lock, "_BEAT_SECONDS", 0.2)
-    monkeypatch.setattr(bucket_lock, "_SILENT_SECONDS", 3)
+def test_a_live_run_keeps_others_out_and_a_dead_one_does_not(store):
     holder = RunFolder(store, "a", (), False)
     with FolderLock(store) as lock, holder.claimed(lock):
         with pytest.raises(gclr.GclrError, match="Another gclr run"), RunFolder(store, "a", (), False).claimed():
             pass
-        monkeypatch.setattr(lock._in_bucket, "_beat", lambda: None)
+        for _ in range(2):  # the holder may have been writing at that moment
+            write_whole(store / ".gclr/lock", b"of a run that took over, and died")
+            time.sleep(0.5)
         with RunFolder(store, "a", (), False).claimed(), pytest.raises(gclr.GclrError, match="Another gclr run"):
             holder.write({SUMMARY: b"{}"})
     assert not (store / SUMMARY).exists()

@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import ray
@@ -49,10 +50,14 @@ def log(**facts):
         file.write(json.dumps({"pid": os.getpid(), **facts}) + "\n")
 
 
-async def at_once(_backend, requests):
-    """For an engine that does not even read its prompts."""
+async def without_reading(backend, requests):
+    """For benchmarks of many engines on few cores. It first waits until all of them have started."""
     from gclr.llm.requests import Reply
 
+    async with backend._engine.turn:
+        while Path(os.environ["STAND_IN_LOG"]).read_text().count("\n") < int(os.environ["STAND_IN_ENGINES"]):
+            await asyncio.sleep(1)
+        await asyncio.sleep(SECONDS_PER_PROMPT * len(requests))
     return [Reply([-float(at) for at in range(len(each.options))]) for each in requests]
 
 
@@ -74,8 +79,8 @@ class AsyncLLM:
             node=ray.get_runtime_context().get_node_id(),
             code=gclr.__file__,
         )
-        if "STAND_IN_NULL" in os.environ:
-            gclr.llm.vllm_backend.VllmBackend.answer = at_once
+        if "STAND_IN_ENGINES" in os.environ:
+            gclr.llm.vllm_backend.VllmBackend.answer = without_reading
         return engine
 
     async def generate(self, tokens, parameters, _request_id):
