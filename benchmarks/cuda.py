@@ -14,12 +14,14 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.generated import SmallGraph, planted_graph
 from benchmarks.harness import print_header, print_row
-from benchmarks.loading import views_of
+from benchmarks.loading import load_graph, views_of
 from gclr.clustering.gnn.registry import network_class
 from gclr.evidence.model import fit
 from gclr.evidence.prior import EvenPrior
 from gclr.evidence.table import Evidence
 from gclr.llm.backends import load_backend
+from gclr.llm.encoder import LocalEncoder
+from gclr.llm.encoder_spec import ENGLISH_ENCODER, resolve_encoder
 from gclr.llm.prompt import Document, Prompt
 from gclr.llm.requests import Choose
 from gclr.llm.spec import resolve_spec
@@ -29,9 +31,10 @@ from gclr.methods.gclr.finetune import fine_tune
 from gclr.methods.gclr.gnn_start import GnnStart
 from gclr.methods.gclr.start import Lesson, Start
 from gclr.settings import BUILT_IN_METHODS, ClusterSettings, ModelSettings
-from gclr.views.hardware import cpu_only
+from gclr.views.hardware import cpu_only, uses_cuda
 from gclr.views.kmeans import kmeans
-from gclr.views.linalg import row_sample
+from gclr.views.linalg import row_sample, unit_rows
+from gclr.views.views import GraphViews
 
 _CLASSES, _ANSWERS, _PROMPTS = 10, 1000, 256
 
@@ -52,10 +55,9 @@ class Part:
         return between - started, time.perf_counter() - between, self.agreement(on_cpu, on_cuda)
 
 
-def graph_parts(graph: SmallGraph, epochs: int) -> Iterator[Part]:
+def graph_parts(graph: SmallGraph, views: GraphViews, epochs: int) -> Iterator[Part]:
     classes = np.unique(np.array(graph.given_labels), return_inverse=True)[1]
     count, asked = int(classes.max()) + 1, row_sample(len(graph), _ANSWERS)
-    views = views_of(graph)
 
     def start_clusters() -> np.ndarray:
         start = DiffusionStart.fit(views, count, seed=0)
@@ -96,6 +98,21 @@ def model_part(graph: SmallGraph, model: str) -> Part:
     return Part(f"Loading transformers, and {len(questions)} choices", probabilities, _closeness)
 
 
+def encoder_part(texts: list[str]) -> Part:
+    """Each device in its own number format. An earlier call has loaded it."""
+    encoder = LocalEncoder()
+
+    def vectors(some: list[str]) -> np.ndarray:
+        spec = resolve_encoder(ENGLISH_ENCODER, uses_cuda())
+        return np.vstack([block for _, block in encoder(spec, some)])
+
+    def cosine(first: np.ndarray, second: np.ndarray) -> float:
+        return float((unit_rows(first) * unit_rows(second)).sum(1).mean())
+
+    Part("", partial(vectors, texts[:100]), cosine).compare()
+    return Part(f"Encoding {len(texts):,} texts", partial(vectors, texts), cosine)
+
+
 def _closeness(first: np.ndarray, second: np.ndarray) -> float:
     return float(1 - np.abs(first - second).max() / np.abs(first).max())
 
@@ -105,11 +122,18 @@ def main() -> None:
     options.add_argument("--nodes", type=int, default=1_000_000)
     options.add_argument("--epochs", type=int, default=ClusterSettings().epochs)
     options.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="Or `none`.")
+    options.add_argument("--texts", nargs="*", default=["scipy"], help="Graphs for the encoder.")
     chosen = options.parse_args()
     if not torch.cuda.is_available():
         options.error("this machine has no CUDA device")
     graph = planted_graph(chosen.nodes, _CLASSES, links_per_node=10)
-    parts = list(graph_parts(graph, chosen.epochs))
+    started = time.perf_counter()
+    views = views_of(graph)
+    print(f"Reading the graph and making its views took {time.perf_counter() - started:.0f} s, all on the CPU.")
+    parts = [
+        *(encoder_part(load_graph(each).texts) for each in chosen.texts),
+        *graph_parts(graph, views, chosen.epochs),
+    ]
     print_header("Part", "CPU, s", f"{torch.cuda.get_device_name()}, s", "Agreement")
     for part in parts if chosen.model == "none" else [*parts, model_part(graph, chosen.model)]:
         on_cpu, on_cuda, agreement = part.compare()

@@ -26,13 +26,11 @@ def filled(tmp_path):
 def test_a_look_up_fetches_only_the_parts_that_it_needs(filled, tmp_path, monkeypatch):
     assert PartStore(filled).get([*KEYS, content_key("absent")]) == ENTRIES
     moved, opened = filled.rename(tmp_path / "moved"), []
-
-    def reading(file, *arguments, really=storage.reading, **options):
-        opened.append(file.parent)
-        return really(file, *arguments, **options)
-
-    for module in (storage, part_store):
-        monkeypatch.setattr(module, "reading", reading)
+    for name in ("reading", "read_part"):
+        opens = getattr(storage, name)
+        monkeypatch.setattr(
+            part_store, name, lambda file, opens=opens, **how: opened.append(file.parent) or opens(file, **how)
+        )
     assert pickle.loads(pickle.dumps(PartStore(moved))).get(KEYS[3:7]) == {key: ENTRIES[key] for key in KEYS[3:7]}
     assert opened.count(moved) == 2
 

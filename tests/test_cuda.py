@@ -6,8 +6,9 @@ import torch
 from sklearn.cluster import KMeans, kmeans_plusplus
 
 import gclr
-from benchmarks.cuda import graph_parts
+from benchmarks.cuda import encoder_part, graph_parts
 from benchmarks.generated import planted_graph
+from benchmarks.loading import views_of
 from gclr.views import kmeans
 from gclr.views.hardware import on_cpu_if_out_of_memory, sparse_device
 from gclr.views.kmeans_on_gpu import lloyd
@@ -21,7 +22,8 @@ def pretend_cuda(monkeypatch):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_cuda_gives_the_cpus_results():
-    for part in graph_parts(planted_graph(4000, 4, links_per_node=10), epochs=100):
+    graph = planted_graph(4000, 4, links_per_node=10)
+    for part in (encoder_part(graph.texts[:200]), *graph_parts(graph, views_of(graph), epochs=100)):
         assert part.compare()[2] > 0.9, part.name
 
 

@@ -1,5 +1,6 @@
 """A default encoder on a CPU, through CTranslate2. It needs no torch, and a text's vector is the same in any batch."""
 
+import logging
 import math
 import os
 import shutil
@@ -61,11 +62,11 @@ def _converted(spec: EncoderSpec) -> Iterator[Path]:
         yield kept
         return
     from ctranslate2.converters import TransformersConverter
-    from transformers import logging
+    from transformers.utils.logging import disable_progress_bar
 
-    logging.disable_progress_bar()
+    disable_progress_bar()
     # The converter reads a deprecated field, about which users can do nothing.
-    logging.get_logger("transformers.configuration_utils").addFilter(lambda note: "torch_dtype" not in str(note.msg))
+    logging.getLogger("transformers.configuration_utils").addFilter(lambda note: "torch_dtype" not in str(note.msg))
     with tempfile.TemporaryDirectory() as folder:
         converter = TransformersConverter(spec.name, revision=spec.revision, copy_files=["tokenizer.json"])
         converter.convert(folder, quantization="int8", force=True)
