@@ -49,8 +49,8 @@ class LabelledSet:
         viewing, texts = self.bench.viewing, [*self.bench.graph.texts(self.nodes), *map(spoken, self.names)]
         spec = viewing.encoder_spec(RunSettings())
         assert spec is not None
-        vectors = normalize(viewing.vectors(spec, texts))
-        return vectors[: len(self.truth)], vectors[len(self.truth) :]
+        documents, names = texts[: len(self.truth)], texts[len(self.truth) :]
+        return normalize(viewing.vectors(spec, documents)), normalize(viewing.vectors(spec.for_classes(), names))
 
     def label(
         self, seed: int, said: np.ndarray | None = None, given: np.ndarray | None = None, **chosen: Any

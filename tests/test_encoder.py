@@ -41,6 +41,13 @@ def test_int8_gives_nearly_the_librarys_vectors_and_the_same_in_any_batch(name):
 
 
 @on_linux
+def test_the_names_of_classes_are_encoded_more_exactly():
+    names, spec = ["cs.AI", "Billing", "top up"], resolve_encoder(ENGLISH_ENCODER, on_gpu=False).for_classes()
+    cosines = cosine_similarity(LocalEncoder().encode(spec, names), SentenceTransformer(spec.name).encode(names))
+    assert np.diag(cosines).min() > 0.999
+
+
+@on_linux
 def test_the_converted_encoder_is_kept_where_that_is_possible(tmp_path, monkeypatch):
     spec, kept = resolve_encoder(ENGLISH_ENCODER, on_gpu=False), "gclr.llm.int8_encoder.HF_ASSETS_CACHE"
     (tmp_path / "a file").touch()

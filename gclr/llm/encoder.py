@@ -40,7 +40,7 @@ class LocalEncoder:
 
 
 def _load(spec: EncoderSpec) -> Any:
-    if spec.dtype == "int8":
+    if spec.is_quantised:
         from gclr.llm.int8_encoder import Int8Encoder
 
         return Int8Encoder(spec)
@@ -64,7 +64,7 @@ def embed(
         openings = [piece for pieces in share for piece in pieces]
         keys = {text: content_key(spec.name, spec.revision, spec.dtype, text) for text in openings}
         vectors = cache.get(keys.values())
-        for finer in ("float32", "bfloat16") if spec.dtype == "int8" else ():  # as a GPU or an earlier gclr cached them
+        for finer in ("float32", "bfloat16") if spec.is_quantised else ():  # as a GPU or an earlier gclr cached them
             own = {
                 content_key(spec.name, spec.revision, finer, text): key
                 for text, key in keys.items()

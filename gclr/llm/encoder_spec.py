@@ -2,7 +2,7 @@
 
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gclr.llm.hub import resolve_model
@@ -24,6 +24,14 @@ class EncoderSpec:
     dtype: str
     prefix: str = ""  # before every text
     piece_bytes: int = 0  # a longer text is the mean of some pieces; with 0, as up to format 3, only its opening
+
+    @property
+    def is_quantised(self) -> bool:
+        return self.dtype in ("int8", "int8 weights")
+
+    def for_classes(self) -> "EncoderSpec":
+        """The rounding of a class's vector would shift every document's score, so those few are computed in floats."""
+        return replace(self, dtype="int8 weights") if self.is_quantised else self
 
 
 def resolve_encoder(name: str, on_gpu: bool, may_be_int8: bool = True) -> EncoderSpec:

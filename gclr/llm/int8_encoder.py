@@ -28,10 +28,11 @@ class Int8Encoder:
         limit = os.environ.get("OMP_NUM_THREADS", "")  # Ray sets it to a worker's share
         self._threads = max(int(limit), 1) if limit.isdigit() else joblib.cpu_count()
         self._normalises = spec.name == ENGLISH_ENCODER
+        arithmetic = "int8" if spec.dtype == "int8" else "float32"
         with _converted(spec) as folder:
             # A batch for each core is quicker than all cores on one.
             self._model = ctranslate2.Encoder(
-                str(folder), compute_type="int8", inter_threads=self._threads, intra_threads=1
+                str(folder), compute_type=arithmetic, inter_threads=self._threads, intra_threads=1
             )
             self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()

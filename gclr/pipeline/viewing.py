@@ -68,14 +68,15 @@ class Viewing:
 
     def beside_classes(self, settings: RunSettings, classes: list[str]) -> ShardedViews:
         """With each node's likeness to these descriptions of classes, if any has one."""
-        views = self.views(settings, also_encode=classes)
+        spec = self.encoder_spec(settings)
+        views = self.views(settings, also_encode=() if spec and spec.is_quantised else classes)
         with self._progress.stage("compare texts with the codebook"):
             featuriser, core, encoded = views.shards.featuriser, views.sample.first(views.sample.core), None
             words = featuriser.words or Words.fit(self._graph.stream(self._graph.first(FITTED_NODES)))[0]
             tfidf, embedding = views.shards.tfidf(core, words), views.sample.own.kinds.get("embedding")
             sample = wording_sample(views)
-            if (spec := self.encoder_spec(settings)) is not None and embedding is not None:
-                encoded = (embedding[sample], featuriser.mean_embedding, self.vectors(spec, classes))
+            if spec is not None and embedding is not None:
+                encoded = (embedding[sample], featuriser.mean_embedding, self.vectors(spec.for_classes(), classes))
             wording = Wording.fit(tfidf[sample], words, classes, encoded) if len(sample) else None
             return views if wording is None else views.beside(wording.of(tfidf, embedding))
 
