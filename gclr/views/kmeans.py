@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gclr.views.hardware import on_cpu_if_out_of_memory, uses_cuda
+from gclr.views.hardware import on_cpu_if_out_of_memory, one_thread, uses_cuda
 from gclr.views.linalg import row_sample, tensor
 
 _FIT_POINTS_PER_CENTRE = 500
@@ -32,7 +32,8 @@ def kmeans(points: np.ndarray, count: int, seed: int, max_steps: int = 100) -> t
 
         centres = lloyd(tensor(sample), tensor(first), max_steps)
         return centres.numpy(force=True), nearest_centres(tensor(points), centres).numpy(force=True)
-    with warnings.catch_warnings():
+    # Its sums round by the number of threads, which would follow from whether torch was imported before it.
+    with warnings.catch_warnings(), one_thread():
         warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct points than centres: some stay empty
         model = KMeans(count, init=first, max_iter=max_steps).fit(sample)
     return model.cluster_centers_, model.predict(points)
