@@ -163,12 +163,16 @@ def test_a_run_that_is_stored_in_shards_is_read_and_corrected_like_a_small_one(w
         pd.testing.assert_frame_equal(table, other)
 
 
-def test_a_small_run_without_a_model_loads_neither_ray_nor_torch(topics, tmp_path):
-    words = ["cluster", topics, "--encoder", "tfidf", "--model", "none", "--out", tmp_path / "run"]
-    job = subprocess.run([sys.executable, "-X", "importtime", "-m", "gclr", *words], capture_output=True, text=True)
-    imported = {line.split("|")[-1].strip() for line in job.stderr.splitlines()}
-    assert (job.returncode, "sklearn" in imported) == (0, True)
-    assert not imported & {"ray", "torch"}
+def test_commands_leave_out_the_slow_imports_that_they_do_not_need(topics, tmp_path):
+    def imported(*words):
+        job = subprocess.run([sys.executable, "-X", "importtime", "-m", "gclr", *words], capture_output=True, text=True)
+        assert job.returncode == 0
+        return {line.split("|")[-1].strip() for line in job.stderr.splitlines()} & {"ray", "torch", "sklearn"}
+
+    assert imported("cluster", topics, "--encoder", "tfidf", "--model", "none", "--out", tmp_path / "run") == {
+        "sklearn"
+    }
+    assert not imported("rename", tmp_path / "run", "0", "Mine")
 
 
 def test_partitions_without_rows_take_next_to_no_disk(tmp_path):
