@@ -67,7 +67,7 @@ def demo(setting: Setting) -> Iterator[Finding]:
     def run(checkout: Path, _: int) -> Figures:
         with tempfile.TemporaryDirectory() as empty:
             command = ["-m", "gclr", "cluster", "scipy", "-k", 9, "--out", f"{empty}/run", "--cache", f"{empty}/cache"]
-            return {"seconds": timed([sys.executable, "-P", *command], ENVIRONMENT | {"PYTHONPATH": str(checkout)})}
+            return {"seconds": timed([sys.executable, *command], ENVIRONMENT | {"PYTHONPATH": str(checkout)}, checkout)}
 
     ours, theirs = setting.in_turn(partial(run, CHECKOUT), partial(run, older))
     yield Comparison("`make demo`", "gclr 0.3.0", "s", column(ours, "seconds"), column(theirs, "seconds"), 2.5)

@@ -14,11 +14,11 @@ CHECKOUT = Path(__file__).parents[2]
 Figures = dict[str, Any]
 
 
-def timed(command: Sequence[object], environment: Mapping[str, str]) -> float:
+def timed(command: Sequence[object], environment: Mapping[str, str], checkout: Path = CHECKOUT) -> float:
     """The seconds of a whole process. Its output is shown only if it fails."""
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
-        status = subprocess.call(list(map(str, command)), stdout=log, stderr=log, cwd=CHECKOUT, env=environment)
+        status = subprocess.call(list(map(str, command)), stdout=log, stderr=log, cwd=checkout, env=environment)
         seconds = time.perf_counter() - started
         if status:
             log.seek(0)
