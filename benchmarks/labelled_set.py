@@ -46,10 +46,10 @@ class LabelledSet:
     @cached_property
     def embeddings(self) -> tuple[np.ndarray, np.ndarray]:
         """Of the documents and of the class names, from the encoder that gclr chooses."""
-        viewing, texts = self.bench.viewing, [*self.bench.graph.texts(self.nodes), *map(spoken, self.names)]
+        viewing = self.bench.viewing
         spec = viewing.encoder_spec(RunSettings())
         assert spec is not None
-        documents, names = texts[: len(self.truth)], texts[len(self.truth) :]
+        documents, names = self.bench.graph.texts(self.nodes), list(map(spoken, self.names))
         return normalize(viewing.vectors(spec, documents)), normalize(viewing.vectors(spec.for_classes(), names))
 
     def label(

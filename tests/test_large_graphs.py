@@ -64,7 +64,7 @@ def test_samples_and_anchors_find_the_classes_as_the_whole_does(planted, monkeyp
     nodes[["id", "label"]].to_csv(tmp_path / "answers.csv", index=False)
     options = {"k": 4, "encoder": "tfidf", "answers": tmp_path / "answers.csv", "budget": "10%"} | learner
     whole = gclr.cluster(nodes, edges, **options).summary
-    monkeypatch.setattr("gclr.methods.gclr.refinement.TAUGHT_NODES", 900)
+    monkeypatch.setattr("gclr.methods.gclr.refinement._TAUGHT_NODES", 900)
     monkeypatch.setattr("gclr.views.anchors.MOST_ANCHORS", 900)
     for name in ("views.SAMPLE_NODES", "views.FITTED_NODES", "features.FITTED_NODES", "pick.STRATUM_NODES"):
         monkeypatch.setattr(f"gclr.stages.{name}", 1500)

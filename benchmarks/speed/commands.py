@@ -1,12 +1,11 @@
 """Whole commands, from the start of the process to its end."""
 
 import compileall
-import io
 import itertools
 import json
+import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -59,9 +58,9 @@ def beside_peers(setting: Setting) -> Iterator[Finding]:
 
 def demo(setting: Setting) -> Iterator[Finding]:
     """Each release has its own default models. Unless they are downloaded already, the first repeat is slow."""
-    (older := setting.scratch / "older").mkdir()
-    archive = subprocess.run(["git", "archive", _RELEASE_0_3], cwd=CHECKOUT, capture_output=True, check=True).stdout
-    tarfile.open(fileobj=io.BytesIO(archive)).extractall(older, filter="data")  # noqa: SIM115
+    older, archive = setting.scratch / "older", setting.scratch / "older.zip"
+    subprocess.run(["git", "archive", "--output", archive, _RELEASE_0_3], cwd=CHECKOUT, check=True)
+    shutil.unpack_archive(archive, older)
     compileall.compile_dir(older / "gclr", quiet=1)
 
     def run(checkout: Path, _: int) -> Figures:

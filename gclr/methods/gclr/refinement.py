@@ -22,7 +22,7 @@ from gclr.settings import ClusterSettings
 from gclr.views.linalg import group_means, row_sample
 from gclr.views.views import GraphViews, Views, ViewSource
 
-TAUGHT_NODES = 50_000
+_TAUGHT_NODES = 50_000
 
 
 class Refinement:
@@ -90,10 +90,10 @@ class Refinement:
         answers, settings = self.fitted.evidence, self.settings
         slips = self.fitted.of_all.classifier.slips if self.fitted.of_all and not settings.has_fixed_weights else 0.0
         lesson = Lesson(self.start, answers, slips, settings.loss, settings.keep_start_loss)
-        if len(self.views) <= TAUGHT_NODES or not isinstance(self.start, DiffusionStart):
+        if len(self.views) <= _TAUGHT_NODES or not isinstance(self.start, DiffusionStart):
             return self.sample, lesson
-        answers = answers.where(row_sample(len(answers), TAUGHT_NODES))
-        rows = np.union1d(np.arange(TAUGHT_NODES), [*answers.nodes, *answers.samples])
+        answers = answers.where(row_sample(len(answers), _TAUGHT_NODES))
+        rows = np.union1d(np.arange(_TAUGHT_NODES), [*answers.nodes, *answers.samples])
         return GraphViews.unlinked(self.views.take(rows)), replace(lesson, answers=answers.within(rows))
 
     def learn(self, member_weights: Sequence[Weights]) -> None:
